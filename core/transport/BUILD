@@ -1,0 +1,43 @@
+load("//tools/bazel:rules.bzl", "weir_library")
+
+package(default_visibility = ["//:__subpackages__"])
+
+filegroup(
+    name = "public_headers",
+    srcs = glob(["include/weir/*.h"]),
+)
+
+# The public types that the interfaces share with the socket API.
+weir_library(
+    name = "values",
+    srcs = [
+        "address.cc",
+        "result.cc",
+    ],
+    hdrs = [":public_headers"],
+    strip_include_prefix = "include",
+    alwayslink = True,
+)
+
+weir_library(
+    name = "assert",
+    srcs = ["assert.cc"],
+    hdrs = ["assert.h"],
+)
+
+weir_library(
+    name = "transport",
+    hdrs = [
+        "batch.h",
+        "errors.h",
+        "queue_pair.h",
+        "requests.h",
+        "runtime.h",
+        "transport.h",
+        "work_queues.h",
+    ],
+    deps = [
+        ":assert",
+        ":values",
+    ],
+)

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "core/transport/work_queues.h"
+#include "weir/address.h"
+#include "weir/result.h"
+
+namespace weir::transport {
+
+// Names a QueuePair or an Acceptor in events. A Transport never uses one twice.
+using EndpointId = std::uint64_t;
+
+// What a connection request can carry. A reply holds more, but Weir needs no more.
+inline constexpr std::size_t kMaxPrivateDataBytes = 56;
+
+struct QueueSizes {
+  std::uint32_t send_depth = 0;
+  std::uint32_t receive_depth = 0;
+  std::uint32_t inline_bytes = 0;
+};
+
+struct DeviceLimits {
+  // Any two depths up to this can be created together, completion queue included.
+  std::uint32_t max_queue_depth = 0;
+  // An iWARP device has no WriteWithImm.
+  bool is_iwarp = false;
+};
+
+enum class Access : std::uint8_t {
+  kLocal,        // For payloads and receives.
+  kRemoteWrite,  // And the queue pair's peer may write it. No other peer can.
+};
+
+// Registered memory, zero at first, on pages of its own. Destroy it before its queue pair, and only
+// when no request uses it or disconnect() has returned.
+class Region {
+ public:
+  virtual ~Region() = default;
+
+  // Exactly as many as were asked for. The peer addresses them by their own addresses.
+  [[nodiscard]] virtual std::span<std::byte> bytes() const = 0;
+  [[nodiscard]] virtual std::uint32_t local_key() const = 0;
+  [[nodiscard]] virtual std::uint32_t remote_key() const = 0;
+};
+
+// One end of a connection, from set-up to teardown.
+//
+//   connector:  Transport::resolve, kRouteResolved, create, connect, kEstablished
+//   acceptor:   kConnectRequest, create, accept, kEstablished
+//
+// kFailed may come in place of any of these events. Allocate and post receives after create() and
+// before connect() or accept(); post requests after kEstablished. Data may arrive before the
+// acceptor's kEstablished, and if the peer is quick, kDisconnected may come in its place.
+//
+// Destroying a queue pair disconnects it, or refuses a request that was not accepted. That may be
+// done while another task is in Transport::wait(), which may still return events that name it.
+class QueuePair : public WorkQueues {
+ public:
+  [[nodiscard]] virtual EndpointId id() const = 0;
+
+  // These hold from kRouteResolved or kConnectRequest on.
+  [[nodiscard]] virtual DeviceLimits limits() const = 0;
+  [[nodiscard]] virtual Address local_address() const = 0;
+  [[nodiscard]] virtual Address peer_address() const = 0;
+
+  // Returns the sizes that may be used: the depths clamped to the device, and the inline size that
+  // it granted, which may be less than wanted, or more. A refused inline size is retried smaller.
+  virtual Result<QueueSizes> create(QueueSizes wanted) = 0;
+
+  // Fails with not_enough_memory past the locked-memory limit.
+  virtual Result<std::unique_ptr<Region>> allocate(std::size_t bytes, Access access) = 0;
+
+  virtual Status connect(std::span<const std::byte> private_data) = 0;
+  virtual Status accept(std::span<const std::byte> private_data) = 0;
+
+  // Moves the queue pair to the error state and tells the peer, which gets kDisconnected. Once it
+  // returns, the adapter touches no Region, and every completion that succeeded can be polled. It
+  // may be called at any time, and more than once.
+  virtual void disconnect() = 0;
+};
+
+}  // namespace weir::transport

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+namespace weir::transport {
+
+using Duration = std::chrono::nanoseconds;
+
+// A reading of the runtime's monotonic clock, from an origin of its own.
+using Time = std::chrono::nanoseconds;
+
+inline constexpr Time kNever = Time::max();
+
+// Not recursive. It works with std::scoped_lock and std::unique_lock.
+class Mutex {
+ public:
+  virtual ~Mutex() = default;
+
+  virtual void lock() = 0;
+  virtual void unlock() = 0;
+};
+
+enum class Wake : std::uint8_t {
+  kNotified,  // Or for no reason at all.
+  kTimedOut,
+  // A signal handler ran. As for a TCP socket, a wait with no deadline goes on under SA_RESTART.
+  kInterrupted,
+};
+
+class Condition {
+ public:
+  virtual ~Condition() = default;
+
+  // Releases `mutex` while it sleeps. `reason` completes "waits ..." in a deadlock report, as in
+  // "to receive", and is valid until the call returns.
+  virtual Wake wait(Mutex& mutex, Time deadline, const char* reason) = 0;
+
+  // Call it with the waiters' mutex held.
+  virtual void notify_all() = 0;
+};
+
+// Its destructor waits for the task to return.
+class Task {
+ public:
+  virtual ~Task() = default;
+};
+
+// All that the socket layer asks of its host, so that it runs unchanged on threads and on a
+// simulator's coroutines. Coroutines share errno and every thread_local, so it uses neither.
+//
+// A simulated host that is killed unwinds its tasks with an exception from Condition::wait (which
+// holds the mutex again), Transport::wait or pause(). No other call throws it, so a destructor may
+// make any other call.
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+
+  [[nodiscard]] virtual Time now() = 0;
+
+  virtual std::unique_ptr<Mutex> make_mutex() = 0;
+  virtual std::unique_ptr<Condition> make_condition() = 0;
+
+  // Starts a task of Weir's own, which takes no signals. Null if the host has none to spare.
+  virtual std::unique_ptr<Task> spawn(const char* name, std::function<void()> body) = 0;
+
+  // One turn of a spin, or a call that found nothing to do. It lets simulated time pass.
+  virtual void pause() = 0;
+
+  // Accounts for the CPU time of one socket call that copied so many bytes. Free on a real host.
+  virtual void charge(std::size_t copied_bytes) = 0;
+};
+
+}  // namespace weir::transport

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "core/transport/requests.h"
+#include "weir/result.h"
+
+namespace weir::transport {
+
+class Batch;
+
+// The data path of a reliable connected queue pair: a send queue, a receive queue, and one
+// completion queue that is large enough for both. No call blocks or allocates. Calls on one object
+// must not overlap; calls on different objects may.
+//
+// Ownership
+//   - Inline data is copied before post() returns.
+//   - A LocalBuffer belongs to the adapter, which may read it at any time and more than once, until
+//     the completion of its request, or of a later request, has been polled.
+//   - A request keeps its send-queue slot just as long. A queue that is full of unsignalled
+//   requests
+//     is stuck for good. The caller counts slots, and never posts more than the granted depth.
+//
+// Order
+//   - Requests execute at the peer and complete in posting order. So do receives.
+//   - A receive's completion means that its bytes, and those of every earlier write, are in memory.
+//     Before that, they may be there in part and in any order.
+//   - A request's completion means only that the peer's adapter acknowledged it.
+//   - The two queues interleave freely: a reply may complete before the request that caused it.
+//   - A request that finds no receive is retried for ever, and holds up all later ones.
+//
+// Errors
+//   - A failed request completes even if it is unsignalled, and every request before it succeeded.
+//     It moves the queue pair to the error state, as QueuePair::disconnect() does.
+//   - In that state every outstanding request and receive, and every request posted later,
+//     completes in order with kFlushed. A receive posted later may never complete.
+//   - A failed or flushed request may have run in part or in full.
+class WorkQueues {
+ public:
+  virtual ~WorkQueues() = default;
+
+  // Posts a valid batch with one doorbell. Only Batch::commit() calls this. It fails only if the
+  // device does, and the queue pair is then of no more use.
+  virtual Status post(const Batch& batch) = 0;
+
+  virtual Status post_receives(std::span<const Receive> receives) = 0;
+
+  // Takes the oldest completions. It returns fewer than fit only if it found no more.
+  virtual Result<std::size_t> poll(std::span<Completion> completions) = 0;
+
+  // Asks for one kCompletion event. The event is promised only for a completion that is added after
+  // this call, so arm, poll until empty, and only then sleep. An event may find the queue empty.
+  virtual Status arm() = 0;
+};
+
+}  // namespace weir::transport

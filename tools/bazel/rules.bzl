@@ -1,0 +1,25 @@
+"""The C++ rules with Weir's warnings, so that they hold in a dependent workspace too."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+_COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
+
+# Test bodies are mostly macros, which take longer to optimise than to run.
+UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
+
+def weir_library(name, copts = [], **attributes):
+    cc_library(name = name, copts = _COPTS + copts, linkstatic = True, **attributes)
+
+def weir_binary(name, copts = [], **attributes):
+    cc_binary(name = name, copts = _COPTS + copts, **attributes)
+
+def weir_test(name, srcs = None, deps = [], copts = [], size = "small", **attributes):
+    """A GoogleTest binary, built from NAME.cc unless `srcs` says otherwise."""
+    cc_test(
+        name = name,
+        srcs = srcs or [name + ".cc"],
+        deps = deps + [Label("//tools/testing:main")],
+        copts = _COPTS + UNOPTIMISED + copts,
+        size = size,
+        **attributes
+    )
