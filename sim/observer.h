@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace weir::sim {
+
+// Hosts are numbered from 0, in the order in which they were added.
+using HostId = std::uint32_t;
+
+// A message that found no receive posted.
+struct NotReady {
+  HostId receiver;
+  std::optional<std::uint32_t> immediate;  // In host order.
+  std::span<const std::byte> payload;      // Of the refused packet.
+};
+
+// Optional views into a run. They must not throw or call the simulation, and never change the run.
+struct Observer {
+  // One line for each event, for people. Nothing is formatted while this is empty.
+  std::function<void(std::chrono::nanoseconds time, HostId host, std::string_view text)> log{};
+
+  // Each RNR NAK that was deserved, so not those of Adversity::false_not_ready.
+  std::function<void(const NotReady&)> not_ready{};
+};
+
+}  // namespace weir::sim
