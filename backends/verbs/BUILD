@@ -1,0 +1,51 @@
+load("//tools/bazel:rules.bzl", "weir_library")
+
+filegroup(
+    name = "public_headers",
+    srcs = glob(["include/weir/*.h"]),
+    visibility = ["//tools:__subpackages__"],
+)
+
+weir_library(
+    name = "posix_runtime",
+    srcs = ["posix_runtime.cc"],
+    hdrs = [
+        "clock.h",
+        "posix_runtime.h",
+    ],
+    linkopts = ["-pthread"],
+    visibility = [
+        "//props:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = ["//core/transport"],
+)
+
+weir_library(
+    name = "transport",
+    srcs = [
+        "device.cc",
+        "device.h",
+        "endpoint.h",
+        "failures.cc",
+        "failures.h",
+        "handles.h",
+        "queue_pair.cc",
+        "queue_pair.h",
+        "queues.cc",
+        "queues.h",
+        "region.cc",
+        "region.h",
+        "transport.cc",
+    ],
+    hdrs = ["transport.h"],
+    visibility = [
+        "//props:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        ":posix_runtime",
+        "//core/transport",
+        "//tools/bazel:rdma_core",
+    ],
+)

@@ -1,0 +1,44 @@
+#include "backends/verbs/failures.h"
+
+#include <cerrno>
+
+#include "core/transport/errors.h"
+
+namespace weir::verbs {
+
+Error failure(int number, Error otherwise) {
+  switch (number) {
+    case EMFILE:
+    case ENFILE:
+      return {std::errc{number},
+              "no file descriptor is left for the RDMA device; raise the limit with 'ulimit -n'"};
+    case EIO:  // What the kernel answers for a device that it has taken away.
+      return transport::kDeviceFailed;
+    default:
+      return otherwise;
+  }
+}
+
+Error pinning_failure(int number, Error otherwise) {
+  // EPERM is the answer when the limit is zero.
+  if (number == ENOMEM || number == EPERM) return transport::kLockedMemoryLimit;
+  return failure(number, otherwise);
+}
+
+Error failure(rdma_cm_event_type event, int status) {
+  switch (event) {
+    case RDMA_CM_EVENT_ADDR_ERROR:
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+      return status == -ETIMEDOUT ? transport::kNoAnswer : transport::kNoRoute;
+    case RDMA_CM_EVENT_UNREACHABLE:
+      return transport::kNoAnswer;
+    case RDMA_CM_EVENT_REJECTED:
+      return transport::kRefused;
+    case RDMA_CM_EVENT_DEVICE_REMOVAL:
+      return transport::kDeviceFailed;
+    default:
+      return kSetUpFailed;
+  }
+}
+
+}  // namespace weir::verbs

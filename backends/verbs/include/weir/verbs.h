@@ -1,0 +1,17 @@
+#pragma once
+
+#include "weir/stack.h"
+
+namespace weir {
+
+// This process's sockets on the host's RDMA adapters: InfiniBand, RoCE or iWARP. It is always
+// there. On a host with no adapter, listen() and connect() fail with no_such_device.
+//
+// exit(), or a return from main, closes every socket and waits a bounded time for accepted bytes to
+// be delivered.
+//
+// In a forked child the same Stack is empty and ready for new sockets. Those that the child
+// inherited stay with the parent: calls on them fail, and closing them has no effect.
+Stack& verbs_stack();
+
+}  // namespace weir

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+
+#include "backends/verbs/device.h"
+#include "backends/verbs/endpoint.h"
+#include "backends/verbs/handles.h"
+#include "backends/verbs/queues.h"
+#include "core/transport/queue_pair.h"
+
+namespace weir::verbs {
+
+// One connection's set-up and teardown. Its queues are on Weir's own device context, which
+// librdmacm does not know, so it moves them through their states itself, with the attributes that
+// rdma_init_qp_attr gives.
+class QueuePair final : public transport::QueuePair {
+ public:
+  enum class Role : std::uint8_t { kConnector, kAcceptor };
+
+  // Call it with `mutex` held, and destroy it without.
+  QueuePair(std::mutex& mutex, transport::EndpointId id, Handle<rdma_cm_id> cm_id, Role role,
+            PostPath path);
+  ~QueuePair() override;
+
+  transport::EndpointId id() const override { return endpoint_.id(); }
+  transport::DeviceLimits limits() const override { return device_->limits(); }
+  Address local_address() const override { return local_; }
+  Address peer_address() const override { return peer_; }
+
+  Result<transport::QueueSizes> create(transport::QueueSizes wanted) override;
+  Result<std::unique_ptr<transport::Region>> allocate(std::size_t bytes,
+                                                      transport::Access access) override;
+  Status connect(std::span<const std::byte> private_data) override;
+  Status accept(std::span<const std::byte> private_data) override;
+  void disconnect() override;
+
+  Status post(const transport::Batch& batch) override { return queues_->post(batch); }
+  Status post_receives(std::span<const transport::Receive> receives) override {
+    return queues_->post_receives(receives);
+  }
+  Result<std::size_t> poll(std::span<transport::Completion> completions) override {
+    return queues_->poll(completions);
+  }
+  Status arm() override { return queues_->arm(); }
+
+  // The transport calls these with the mutex held, as the connection manager's events arrive.
+  void on_route_known(std::shared_ptr<Device> device);
+  Status on_reply();
+  void on_established();
+
+ private:
+  [[nodiscard]] rdma_conn_param parameters(std::span<const std::byte> private_data) const;
+  Status move_to(ibv_qp_state state);
+  Status make_ready_to_send();
+
+  Endpoint endpoint_;
+  PostPath path_;
+  bool owes_answer_;  // To a connection request.
+  bool disconnected_ = false;
+  Address local_;
+  Address peer_;
+  std::shared_ptr<Device> device_;
+  std::optional<Queues> queues_;
+};
+
+}  // namespace weir::verbs
