@@ -1,0 +1,37 @@
+load("//tools/bazel:rules.bzl", "weir_library")
+
+weir_library(
+    name = "protocol",
+    srcs = [
+        "receive_queue.cc",
+        "stream.cc",
+        "stream_input.cc",
+        "stream_output.cc",
+        "wire.cc",
+    ],
+    hdrs = [
+        "credits.h",
+        "cursor.h",
+        "ending.h",
+        "errors.h",
+        "peer_buffers.h",
+        "poster.h",
+        "receive_queue.h",
+        "receive_ring.h",
+        "request_id.h",
+        "send_queue.h",
+        "send_ring.h",
+        "stream.h",
+        "wakeup.h",
+        "wire.h",
+    ],
+    visibility = [
+        "//core/socket:__pkg__",
+        "//props:__subpackages__",
+    ],
+    deps = [
+        "//core/transport",
+        "//core/transport:assert",
+        "//core/transport:values",
+    ],
+)

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/protocol/wire.h"
+#include "core/transport/assert.h"
+
+namespace weir::protocol {
+
+// Memory of this end that the peer may write.
+struct ExposedBuffer {
+  std::span<std::byte> bytes;
+  std::uint32_t remote_key = 0;
+
+  [[nodiscard]] Entry entry() const {
+    return {reinterpret_cast<std::uintptr_t>(bytes.data()), remote_key,
+            static_cast<std::uint32_t>(bytes.size())};
+  }
+};
+
+// The two buffers that the peer fills in turn. Each is advertised, filled to its last byte, read to
+// its last byte, and advertised again. rsockets can hold no more than two.
+class ReceiveRing {
+ public:
+  static constexpr std::uint32_t kBuffers = 2;
+
+  // The ring's halves are the buffers.
+  explicit ReceiveRing(ExposedBuffer ring) {
+    WEIR_ASSERT(ring.bytes.size() >= kBuffers);
+    const std::size_t half = (ring.bytes.size() + 1) / 2;
+    buffers_[0].memory = {ring.bytes.first(half), ring.remote_key};
+    buffers_[1].memory = {ring.bytes.subspan(half), ring.remote_key};
+  }
+
+  [[nodiscard]] bool can_advertise() const { return advertised_ - drained_ < kBuffers; }
+
+  // Puts other memory, of any size, in the place of the next buffer to be advertised.
+  void replace_next(ExposedBuffer memory) {
+    WEIR_ASSERT(can_advertise() && !memory.bytes.empty());
+    buffer(advertised_).memory = memory;
+  }
+
+  Entry advertise() {
+    WEIR_ASSERT(can_advertise());
+    return buffer(advertised_++).memory.entry();
+  }
+
+  // Whether the peer has no room left.
+  [[nodiscard]] bool is_full() const { return filled_ == advertised_; }
+
+  // Counts bytes that the peer says it wrote. False unless they fit the buffer that it is filling.
+  [[nodiscard]] bool arrive(std::uint32_t bytes) {
+    Buffer& filling = buffer(filled_);
+    if (is_full() || bytes == 0 || bytes > filling.size() - filling.filled) return false;
+    filling.filled += bytes;
+    if (filling.filled == filling.size()) ++filled_;
+    return true;
+  }
+
+  [[nodiscard]] std::size_t unread() const {
+    return std::size_t{buffers_[0].filled} + buffers_[1].filled - read_;
+  }
+
+  // The oldest unread run, and the one behind it.
+  [[nodiscard]] std::span<const std::byte> readable() const {
+    return buffer(drained_).memory.bytes.subspan(read_, buffer(drained_).filled - read_);
+  }
+  [[nodiscard]] std::span<const std::byte> readable_next() const {
+    return buffer(drained_ + 1).memory.bytes.first(buffer(drained_ + 1).filled);
+  }
+
+  // The first `bytes` of readable() have been read.
+  void consume(std::size_t bytes) {
+    WEIR_ASSERT(bytes <= readable().size());
+    read_ += static_cast<std::uint32_t>(bytes);
+    if (read_ < buffer(drained_).size()) return;
+    buffer(drained_++).filled = 0;
+    read_ = 0;
+  }
+
+ private:
+  struct Buffer {
+    ExposedBuffer memory;
+    std::uint32_t filled = 0;
+
+    [[nodiscard]] std::size_t size() const { return memory.bytes.size(); }
+  };
+
+  Buffer& buffer(std::uint32_t turn) { return buffers_[turn % kBuffers]; }
+  [[nodiscard]] const Buffer& buffer(std::uint32_t turn) const { return buffers_[turn % kBuffers]; }
+
+  std::array<Buffer, kBuffers> buffers_;
+
+  // Buffer counts, modulo 2^32: drained_ <= filled_ <= advertised_ <= drained_ + kBuffers.
+  std::uint32_t advertised_ = 0;
+  std::uint32_t filled_ = 0;
+  std::uint32_t drained_ = 0;
+
+  std::uint32_t read_ = 0;  // Bytes of the oldest buffer.
+};
+
+}  // namespace weir::protocol

@@ -1,0 +1,207 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+#include "core/protocol/credits.h"
+#include "core/protocol/cursor.h"
+#include "core/protocol/ending.h"
+#include "core/protocol/peer_buffers.h"
+#include "core/protocol/poster.h"
+#include "core/protocol/receive_queue.h"
+#include "core/protocol/receive_ring.h"
+#include "core/protocol/send_queue.h"
+#include "core/protocol/send_ring.h"
+#include "core/protocol/wakeup.h"
+#include "core/protocol/wire.h"
+#include "core/transport/work_queues.h"
+#include "weir/result.h"
+
+namespace weir::protocol {
+
+// Totals that no decision depends on.
+struct Counters {
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t bytes_received = 0;
+  std::uint64_t work_requests = 0;
+  std::uint64_t data_messages_sent = 0;
+  std::uint64_t credit_updates_sent = 0;
+  std::uint64_t send_ring_wraps = 0;
+  std::uint64_t credit_stalls = 0;
+};
+
+// All that a stream is given. It owns none of it.
+struct Setup {
+  transport::WorkQueues* queues = nullptr;
+  Counters* counters = nullptr;
+
+  Framing framing;
+  std::uint32_t inline_data_bytes = 0;  // At most framing.max_inline_bytes.
+  std::uint32_t send_depth = 0;
+  std::uint16_t grant = 0;           // The queue holds ReceiveCredit::kSpareReceives more.
+  std::uint16_t first_sequence = 0;  // Of both ends. The protocol says 0; tests start near a wrap.
+
+  transport::LocalBuffer send_ring;
+  transport::LocalBuffer receive_words;  // See ReceiveQueue.
+  ExposedBuffer receive_ring;
+  ExposedBuffer table;  // PeerBuffers::kTableBytes of zeros.
+};
+
+// One end of the rsockets stream protocol. It never blocks or allocates, and has no clock or lock:
+// bytes and completions go in, and work requests and readiness come out.
+//
+// Its owner has three duties:
+//   - Before it leaves the stream alone, it calls settle(), or watch() if it waits for something.
+//   - It answers each event of the completion queue with on_wakeup().
+//   - When wants_disconnect(), or the peer disconnects, it disconnects the queue pair and then
+//   calls
+//     on_disconnected().
+class Stream {
+ public:
+  explicit Stream(const Setup& setup);
+
+  // Set-up. open() posts the receives, and returns what to tell the peer; meet() takes what the
+  // peer told; start() follows once the connection is established.
+  Result<Greeting> open();
+  void meet(const Greeting& peer);
+  void start();
+
+  // Accepts as much as there is room for.
+  Status send(Source& source);
+
+  // These give as much as has arrived.
+  void receive(Sink& sink);
+  void peek(Sink& sink);
+
+  // Posts held bytes, takes all completions, and acts on them. It ends a burst of sends.
+  void progress();
+
+  // Ends the output, behind the bytes already accepted.
+  void shut_down();
+
+  // Ends both directions behind the accepted bytes, and discards all input.
+  void close();
+
+  // Ends both directions now.
+  void abort();
+
+  // Whether the peer's adapter has acknowledged every accepted byte: success, an error if some may
+  // be lost, or nothing if a completion is still to tell.
+  std::optional<Status> confirm_delivery();
+
+  // Makes sure of a wake-up if the stream has work that it could not do yet.
+  void settle() {
+    if (!wakeup_.is_watching() && has_unfinished_work()) watch();
+  }
+
+  // Makes sure of a wake-up for whatever happens next.
+  void watch();
+
+  void on_wakeup();
+
+  // `device_error` is for a queue pair that may never complete another request.
+  void on_disconnected(Status device_error = {});
+
+  [[nodiscard]] std::size_t unread() const { return receive_ring_.unread(); }
+  [[nodiscard]] std::uint32_t unsent() const { return send_ring_.used(); }
+  [[nodiscard]] bool is_input_full() const { return receive_ring_.is_full(); }
+  [[nodiscard]] bool input_ended() const { return ending_.input_ended(); }
+  [[nodiscard]] bool output_ended() const { return ending_.output_ended(); }
+
+  // Whether send() would take a worthwhile amount, or fail at once.
+  [[nodiscard]] bool is_writable() const;
+
+  // The first cause of failure. Bytes that arrived before it can still be read.
+  [[nodiscard]] Status status() const { return status_; }
+
+  // Whether the peer has had its last message, or can have no more.
+  [[nodiscard]] bool is_finished() const;
+
+  [[nodiscard]] bool wants_disconnect() const {
+    return link_ == Link::kBroken || (!status_ && link_ == Link::kUp && is_finished());
+  }
+
+ private:
+  enum class Link : std::uint8_t {
+    kStarting,
+    kUp,
+    kBroken,  // A request failed, but receives that succeeded may not have been polled yet.
+    kDown,
+  };
+
+  // stream_output.cc
+  [[nodiscard]] Status check_output() const;
+  [[nodiscard]] std::uint32_t gather_bytes() const;
+  [[nodiscard]] bool can_post_data() const;
+  [[nodiscard]] bool can_send_inline(const Source& source) const;
+  [[nodiscard]] bool is_update_due() const;
+  [[nodiscard]] bool has_unfinished_work() const;
+  void send_inline(Source& source, bool wants_signal);
+  void send_through_ring(Source& source, bool wants_signal);
+  void hold(Source& source, std::size_t most_bytes);
+  void flush(bool wants_signal = false);
+  void add_update(Poster& poster);
+  void add_held_run(Poster& poster, bool wants_signal);
+  template <typename Data>
+  void add_data(Poster& poster, std::uint32_t bytes, Data data, bool wants_signal);
+  void commit(Poster& poster);
+
+  // stream_input.cc
+  void exchange();
+  void reap();
+  void on_request_completed(const transport::Completion& completion);
+  void on_receive_completed(const transport::Completion& completion);
+  Status on_message(Message message, std::uint32_t written_bytes);
+  Status on_update(std::uint32_t value, std::uint32_t written_bytes);
+  void on_control(Control control);
+
+  // stream.cc
+  void arm();
+  void repost();
+  void fail(Error error);
+  void reset(Error error);
+  void break_link(Error error);
+  void break_device(Error error);
+
+  transport::WorkQueues* queues_;
+  Counters* counters_;
+  Framing framing_;
+  std::uint32_t inline_data_bytes_;
+  std::uint16_t first_sequence_;
+  Entry table_;
+
+  SendRing send_ring_;
+  SendQueue send_queue_;
+  SendCredit send_credit_;
+  PeerBuffers peer_buffers_;
+
+  ReceiveRing receive_ring_;
+  ReceiveQueue receive_queue_;
+  ReceiveCredit receive_credit_;
+  PeerTable peer_table_;
+
+  Wakeup wakeup_;
+  Ending ending_;
+  Link link_ = Link::kStarting;
+  Status status_;
+  Status link_error_;  // Becomes the status, unless the stream turns out to have ended in order.
+
+  // Numbers in the send queue.
+  std::uint64_t last_data_ = 0;
+  std::uint64_t last_control_ = 0;
+  std::uint64_t last_acknowledged_ = 0;
+
+  std::uint32_t unsignalled_bytes_ = 0;  // Of the send ring.
+  std::uint8_t burst_length_ = 0;        // Small sends in a row, counted up to where they gather.
+  bool is_stalled_ = false;
+  bool has_used_spare_ = false;
+  bool has_dropped_bytes_ = false;
+  bool acknowledgements_ended_ = false;
+};
+
+// The exhaustive check saves and restores streams as bytes.
+static_assert(std::is_trivially_copyable_v<Stream>);
+
+}  // namespace weir::protocol

@@ -1,0 +1,186 @@
+// All that a stream posts: data, gathered or not, then credit updates and the last messages.
+#include <algorithm>
+
+#include "core/protocol/errors.h"
+#include "core/protocol/stream.h"
+
+namespace weir::protocol {
+namespace {
+
+// A header and its body are not yet a burst. They go at once, and cost no wake-up.
+constexpr std::uint8_t kSendsBeforeGathering = 2;
+
+// Past this, a larger write saves next to nothing.
+constexpr std::uint32_t kMostGatheredBytes = 16 * 1024;
+
+// A large send is posted in steps, so that the adapter works while the rest is copied.
+constexpr std::size_t kCopyStepBytes = std::size_t{64} * 1024;
+
+// A backlog leaves in requests that the peer can start reading, and the ring reusing, one by one.
+constexpr std::uint32_t kMostRequestBytes = 256 * 1024;
+
+}  // namespace
+
+Status Stream::send(Source& source) {
+  if (Status status = check_output(); !status || source.remaining() == 0) return status;
+  if (ending_.peer_has_left()) {
+    // As with TCP, it takes one send into the void to learn that the peer has closed.
+    counters_->bytes_sent += source.skip(send_ring_.size());
+    has_dropped_bytes_ = true;
+    fail(kPeerClosed);
+    return {};
+  }
+
+  bool starts_gathering = false;
+  if (source.remaining() < gather_bytes()) {
+    if (burst_length_ < kSendsBeforeGathering) {
+      ++burst_length_;
+    } else if (!wakeup_.is_promised()) {
+      // Arm first, and do not poll: this send's completion is the wake-up that later ones wait for.
+      starts_gathering = true;
+      arm();
+    } else if (send_ring_.held() + source.remaining() <= gather_bytes() &&
+               source.remaining() <= send_ring_.free()) {
+      hold(source, source.remaining());
+      return {};
+    }
+  }
+
+  if (can_send_inline(source)) {
+    send_inline(source, starts_gathering);
+  } else {
+    send_through_ring(source, starts_gathering);
+  }
+  return source.remaining() == 0 ? Status{} : check_output();
+}
+
+bool Stream::is_writable() const {
+  return send_ring_.free() > send_ring_.size() / 3 || !check_output() || ending_.peer_has_left();
+}
+
+Status Stream::check_output() const {
+  if (!status_) return status_;
+  if (ending_.output_ended()) return kOutputEnded;
+  return {};
+}
+
+std::uint32_t Stream::gather_bytes() const {
+  return std::min(kMostGatheredBytes, send_ring_.size() / 2);
+}
+
+bool Stream::can_post_data() const {
+  return link_ == Link::kUp && send_credit_.can_send() && peer_buffers_.room() != 0 &&
+         send_queue_.free_for_data() >= framing_.slots_per_message();
+}
+
+bool Stream::can_send_inline(const Source& source) const {
+  return source.remaining() <= std::min(inline_data_bytes_, peer_buffers_.room()) &&
+         source.done() == 0 && send_ring_.held() == 0 && can_post_data();
+}
+
+bool Stream::is_update_due() const {
+  return (receive_credit_.is_update_due() || receive_ring_.can_advertise()) && status_ &&
+         !ending_.input_ended() && !ending_.is_over();
+}
+
+bool Stream::has_unfinished_work() const {
+  const bool has_work = send_ring_.held() != 0 || is_update_due() || ending_.next(false) ||
+                        (ending_.is_closed() && !is_finished());
+  return has_work && link_ == Link::kUp;
+}
+
+void Stream::send_inline(Source& source, bool wants_signal) {
+  const auto bytes = static_cast<std::uint32_t>(source.skip(source.remaining()));
+  counters_->bytes_sent += bytes;
+  Poster poster(*queues_, framing_, send_queue_, send_ring_);
+  add_data(poster, bytes, transport::InlineList{source.pieces()}, wants_signal);
+  commit(poster);
+}
+
+void Stream::send_through_ring(Source& source, bool wants_signal) {
+  do {
+    hold(source, kCopyStepBytes);
+    flush(wants_signal);
+    // Completions are looked at only for want of something that they bring.
+    if (send_ring_.held() != 0 || (source.remaining() != 0 && send_ring_.free() == 0)) exchange();
+  } while (source.remaining() != 0 && send_ring_.free() != 0 && status_ &&
+           !ending_.peer_has_left());
+}
+
+void Stream::hold(Source& source, std::size_t most_bytes) {
+  std::size_t bytes = std::min({most_bytes, source.remaining(), std::size_t{send_ring_.free()}});
+  counters_->bytes_sent += bytes;
+  while (bytes != 0) {
+    const std::span<std::byte> run = send_ring_.writable();
+    const std::size_t copied = source.copy_to(run.first(std::min(bytes, run.size())));
+    send_ring_.commit(static_cast<std::uint32_t>(copied));
+    bytes -= copied;
+  }
+}
+
+// Posts all that is due and has what it needs. What remains waits for a completion.
+void Stream::flush(bool wants_signal) {
+  if (link_ != Link::kUp) return;
+  Poster poster(*queues_, framing_, send_queue_, send_ring_);
+  const auto has_slots = [this] { return send_queue_.free() >= framing_.slots_per_message(); };
+
+  while (is_update_due() && has_slots()) add_update(poster);
+
+  while (send_ring_.held() != 0 && can_post_data()) add_held_run(poster, wants_signal);
+  const bool is_stalled =
+      send_ring_.held() != 0 && (!send_credit_.can_send() || peer_buffers_.room() == 0);
+  if (is_stalled && !is_stalled_) ++counters_->credit_stalls;
+  is_stalled_ = is_stalled;
+
+  while (has_slots()) {
+    const std::optional<Control> control = ending_.next(send_ring_.held() != 0);
+    if (!control) break;
+    poster.add({Opcode::kControl, static_cast<std::uint32_t>(*control)}, true);
+    ending_.sent(*control);
+    last_control_ = send_queue_.last();
+  }
+  commit(poster);
+}
+
+void Stream::add_update(Poster& poster) {
+  repost();
+  ++counters_->credit_updates_sent;
+  Message update{Opcode::kUpdate, receive_credit_.raise()};
+  const bool has_entry = receive_ring_.can_advertise();
+  if (framing_.is_iwarp) update.value |= has_entry ? Message::kWithEntry : Message::kWithoutEntry;
+  if (!has_entry) return poster.add(update, false);
+  poster.add_entry(update, peer_table_.take_slot(),
+                   receive_ring_.advertise().encode(peer_table_.byte_order()));
+}
+
+void Stream::add_held_run(Poster& poster, bool wants_signal) {
+  transport::LocalBuffer run = send_ring_.postable();
+  run.length = std::min({run.length, peer_buffers_.room(), kMostRequestBytes});
+  if (send_ring_.post(run.length)) ++counters_->send_ring_wraps;
+
+  // A ring that is short of room must have a completion to come.
+  unsignalled_bytes_ += run.length;
+  wants_signal |= unsignalled_bytes_ >= send_ring_.size() / 4;
+  if (wants_signal) unsignalled_bytes_ = 0;
+
+  if (run.length > inline_data_bytes_) return add_data(poster, run.length, run, wants_signal);
+  add_data(poster, run.length, transport::Inline{{run.data, run.length}}, wants_signal);
+}
+
+template <typename Data>
+void Stream::add_data(Poster& poster, std::uint32_t bytes, Data data, bool wants_signal) {
+  send_credit_.spend();
+  poster.add({Opcode::kData, bytes}, peer_buffers_.take(bytes), data, wants_signal);
+  last_data_ = send_queue_.last();
+  is_stalled_ = false;
+  ++counters_->data_messages_sent;
+}
+
+void Stream::commit(Poster& poster) {
+  if (poster.requests() == 0) return;
+  if (Status posted = poster.commit(); !posted) return break_device(posted.error());
+  counters_->work_requests += poster.requests();
+  if (poster.has_signalled()) wakeup_.posted_signalled();
+}
+
+}  // namespace weir::protocol

@@ -1,0 +1,73 @@
+#include "core/protocol/wire.h"
+
+#include <algorithm>
+
+#include "core/protocol/errors.h"
+
+namespace weir::protocol {
+namespace {
+
+constexpr std::byte kVersion{1};
+constexpr std::byte kBigEndianFlag{0x01};
+constexpr std::byte kIomapFlag{0x02};  // Always set. With no iomap slots offered, it asks nothing.
+
+constexpr std::size_t kCreditOffset = 2;
+constexpr std::size_t kTableOffset = 8;
+constexpr std::size_t kFirstBufferOffset = 24;
+
+template <typename Integer>
+void store(Integer value, std::byte* place, std::endian order) {
+  auto bytes = std::bit_cast<std::array<std::byte, sizeof value>>(value);
+  if (order != std::endian::native) std::ranges::reverse(bytes);
+  std::ranges::copy(bytes, place);
+}
+
+template <typename Integer>
+Integer load(const std::byte* place, std::endian order) {
+  std::array<std::byte, sizeof(Integer)> bytes;
+  std::copy_n(place, bytes.size(), bytes.begin());
+  if (order != std::endian::native) std::ranges::reverse(bytes);
+  return std::bit_cast<Integer>(bytes);
+}
+
+}  // namespace
+
+Entry Entry::decode(std::span<const std::byte, kBytes> bytes, std::endian order) {
+  return {load<std::uint64_t>(bytes.data(), order), load<std::uint32_t>(&bytes[8], order),
+          load<std::uint32_t>(&bytes[12], order)};
+}
+
+std::array<std::byte, Entry::kBytes> Entry::encode(std::endian order) const {
+  std::array<std::byte, kBytes> bytes;
+  store(address, bytes.data(), order);
+  store(key, &bytes[8], order);
+  store(length, &bytes[12], order);
+  return bytes;
+}
+
+Result<Greeting> Greeting::decode(std::span<const std::byte> bytes) {
+  if (bytes.size() < kBytes || bytes[0] != kVersion) return kUnknownVersion;
+
+  const bool is_big = (bytes[1] & kBigEndianFlag) != std::byte{};
+  const Greeting greeting{
+      is_big ? std::endian::big : std::endian::little,
+      load<std::uint16_t>(&bytes[kCreditOffset], std::endian::big),
+      Entry::decode(bytes.subspan<kTableOffset, Entry::kBytes>(), std::endian::big),
+      Entry::decode(bytes.subspan<kFirstBufferOffset, Entry::kBytes>(), std::endian::big)};
+  if (greeting.credit == 0 || greeting.table.length < kMinTableSlots ||
+      !greeting.first_buffer.is_usable()) {
+    return kBadGreeting;
+  }
+  return greeting;
+}
+
+std::array<std::byte, Greeting::kBytes> Greeting::encode() const {
+  std::array<std::byte, kBytes> bytes{kVersion, kIomapFlag};
+  if (byte_order == std::endian::big) bytes[1] |= kBigEndianFlag;
+  store(credit, &bytes[kCreditOffset], std::endian::big);
+  std::ranges::copy(table.encode(std::endian::big), &bytes[kTableOffset]);
+  std::ranges::copy(first_buffer.encode(std::endian::big), &bytes[kFirstBufferOffset]);
+  return bytes;
+}
+
+}  // namespace weir::protocol

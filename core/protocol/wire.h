@@ -1,0 +1,82 @@
+// The bytes of the rsockets stream protocol, which docs/protocol.md describes.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "weir/result.h"
+
+namespace weir::protocol {
+
+enum class Opcode : std::uint8_t {
+  kData = 0,     // The value counts the bytes that were written.
+  kIgnored = 2,  // Reserved by rsockets, which skips it.
+  kUpdate = 4,   // The value's low 16 bits are the new credit limit.
+  kControl = 7,
+};
+
+enum class Control : std::uint32_t {
+  kDisconnect = 0,  // Ends both directions.
+  kShutdown = 2,    // Ends the sender's direction.
+  kReset = 0x100,   // Weir's own: the end that follows is not a clean one. rsockets skips it.
+};
+
+// The 32 bits that announce a write.
+struct Message {
+  static constexpr int kValueBits = 29;
+  static constexpr std::uint32_t kMaxValue = (1U << kValueBits) - 1;
+
+  // An iWARP completion does not tell whether an UPDATE brought an entry, and the table may show
+  // the next one half written. So there Weir says which it is, in bits that rsockets drops.
+  static constexpr std::uint32_t kWithEntry = 1U << 28;
+  static constexpr std::uint32_t kWithoutEntry = 1U << 27;
+
+  Opcode opcode;
+  std::uint32_t value;
+
+  static constexpr Message decode(std::uint32_t bits) {
+    return {static_cast<Opcode>(bits >> kValueBits), bits & kMaxValue};
+  }
+  [[nodiscard]] constexpr std::uint32_t encode() const {
+    return static_cast<std::uint32_t>(opcode) << kValueBits | value;
+  }
+};
+
+// Memory that one end lets the other write.
+struct Entry {
+  static constexpr std::size_t kBytes = 16;
+
+  std::uint64_t address = 0;
+  std::uint32_t key = 0;
+  std::uint32_t length = 0;
+
+  // In a buffer table, `order` is that of the table's owner.
+  static Entry decode(std::span<const std::byte, kBytes> bytes, std::endian order);
+  [[nodiscard]] std::array<std::byte, kBytes> encode(std::endian order) const;
+
+  [[nodiscard]] bool is_usable() const { return length != 0 && address + length > address; }
+
+  bool operator==(const Entry&) const = default;
+};
+
+// The private data of a connection request, and of its reply.
+struct Greeting {
+  static constexpr std::size_t kBytes = 40;
+  static constexpr std::uint32_t kMinTableSlots = 2;
+
+  std::endian byte_order = std::endian::native;
+  std::uint16_t credit = 0;
+  Entry table;  // Where the other end advertises its buffers. The length counts slots.
+  Entry first_buffer;
+
+  // Refuses one that no stream could be run on.
+  static Result<Greeting> decode(std::span<const std::byte> bytes);
+  [[nodiscard]] std::array<std::byte, kBytes> encode() const;
+
+  bool operator==(const Greeting&) const = default;
+};
+
+}  // namespace weir::protocol
