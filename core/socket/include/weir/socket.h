@@ -14,6 +14,7 @@ namespace weir {
 namespace sockets {
 class Connection;
 class ListeningPort;
+class PollSet;
 }  // namespace sockets
 
 using Bytes = std::span<std::byte>;
@@ -95,6 +96,7 @@ class Socket {
  private:
   friend class Listener;
   friend class Stack;
+  friend class sockets::PollSet;
   explicit Socket(std::shared_ptr<sockets::Connection> connection);
 
   std::shared_ptr<sockets::Connection> connection_;
@@ -108,7 +110,8 @@ class Listener {
   Listener& operator=(Listener&& other) noexcept;
   ~Listener();
 
-  // The socket has the listener's Options, blocks, and has no time-outs.
+  // The socket has the listener's Options, blocks, and has no time-outs. If this host had to refuse
+  // a connection, as past the locked-memory limit, one call fails with the reason.
   Result<Socket> accept();
 
   // Frees the port, and resets the connections that were never accepted.
@@ -122,6 +125,7 @@ class Listener {
 
  private:
   friend class Stack;
+  friend class sockets::PollSet;
   explicit Listener(std::shared_ptr<sockets::ListeningPort> port);
 
   std::shared_ptr<sockets::ListeningPort> port_;

@@ -1,0 +1,51 @@
+load("//tools/bazel:rules.bzl", "weir_library")
+
+package(default_visibility = [
+    "//backends:__subpackages__",
+    "//props:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+filegroup(
+    name = "public_headers",
+    srcs = glob(["include/weir/*.h"]),
+)
+
+# The public headers alone. Code that needs no more is not recompiled when the rest changes.
+weir_library(
+    name = "api",
+    hdrs = [":public_headers"],
+    strip_include_prefix = "include",
+    deps = ["//core/transport:values"],
+)
+
+weir_library(
+    name = "socket",
+    srcs = [
+        "connection.cc",
+        "connection.h",
+        "connection_calls.cc",
+        "deadline.h",
+        "endpoint.cc",
+        "endpoint.h",
+        "errors.h",
+        "listening_port.cc",
+        "listening_port.h",
+        "poll.cc",
+        "progress.cc",
+        "sizes.cc",
+        "sizes.h",
+        "socket.cc",
+        "stack.cc",
+        "stream_memory.cc",
+        "stream_memory.h",
+    ],
+    hdrs = ["progress.h"],
+    deps = [
+        ":api",
+        "//core/protocol",
+        "//core/transport",
+        "//core/transport:values",
+    ],
+    alwayslink = True,
+)

@@ -1,0 +1,191 @@
+// A connection's life, from set-up to the release of its queue pair.
+#include "core/socket/connection.h"
+
+#include <utility>
+
+#include "core/protocol/errors.h"
+#include "core/socket/errors.h"
+#include "core/socket/listening_port.h"
+
+namespace weir::sockets {
+
+using transport::Event;
+using transport::EventKind;
+
+Result<std::shared_ptr<Connection>> Connection::connect(Progress& progress, const Address& peer,
+                                                        const Options& options) {
+  return progress.keep([&]() -> Result<std::shared_ptr<Connection>> {
+    auto queue_pair = progress.transport().resolve(peer, Address{});
+    if (!queue_pair) return queue_pair.error();
+    return std::make_shared<Connection>(progress, std::move(*queue_pair), peer, options);
+  });
+}
+
+Status Connection::accept(Progress& progress, std::unique_ptr<transport::QueuePair> request,
+                          const protocol::Greeting& peer, const Options& options,
+                          std::shared_ptr<ListeningPort> port) {
+  // This is the progress task, so nobody else can reach the connection until it is kept.
+  const Address peer_address = request->peer_address();
+  auto connection =
+      std::make_shared<Connection>(progress, std::move(request), peer_address, options);
+  const Result<protocol::Greeting> greeting = connection->open_stream();
+  if (!greeting) return greeting.error();
+  connection->stream_->meet(peer);
+  connection->state_ = State::kAccepting;
+  connection->port_ = std::move(port);
+
+  Status status = connection->queue_pair_->accept(greeting->encode());
+  if (status) status = progress.keep([&] { return Result(connection); }).error();
+  if (!status) connection->queue_pair_->disconnect();
+  return status;
+}
+
+Connection::Connection(Progress& progress, std::unique_ptr<transport::QueuePair> queue_pair,
+                       const Address& peer, const Options& options)
+    : Endpoint(progress),
+      progress_(progress),
+      runtime_(progress.runtime()),
+      id_(queue_pair->id()),
+      peer_address_(peer),
+      options_(options),
+      queue_pair_(std::move(queue_pair)) {}
+
+void Connection::on_event(Event& event) {
+  Lock lock = locked();
+  if (is_being_set_up()) {
+    if (Status advanced = advance_set_up(event); !advanced) release(advanced.error());
+  } else if (stream_) {
+    on_stream_event(event);
+  }
+  settle();
+  wake_waiters();
+
+  if (!port_ || is_being_set_up()) return;
+  const std::shared_ptr<ListeningPort> port = std::move(port_);
+  const bool is_open = state_ == State::kOpen;
+  lock.unlock();
+  port->on_handshake_ended(is_open ? shared_from_this() : nullptr);
+}
+
+void Connection::on_deadline() {
+  const Lock lock = locked();
+  if (state_ == State::kResetting) return release(kNotOpen);
+  if (state_ != State::kClosing) return;
+
+  // While bytes remain, any delivery lowers what is unsent.
+  const std::uint32_t unsent = stream_->unsent();
+  if (unsent == std::exchange(unsent_at_last_deadline_, unsent)) return start_reset();
+  progress_.set_deadline(id_, kOrphanPatience);
+}
+
+void Connection::close() {
+  const Lock lock = locked();
+  if (is_being_set_up()) release(kNotOpen);
+  if (state_ != State::kOpen) return;
+
+  state_ = State::kClosing;
+  error_ = kNotOpen;
+  stream_->close();
+  settle();
+  wake_waiters();
+  if (state_ != State::kClosing) return;
+  unsent_at_last_deadline_ = stream_->unsent();
+  progress_.set_deadline(id_, kOrphanPatience);
+}
+
+void Connection::abort() {
+  const Lock lock = locked();
+  if (is_being_set_up()) release(kNotOpen);
+  if (state_ == State::kOpen || state_ == State::kClosing) start_reset();
+}
+
+void Connection::drop() {
+  const Lock lock = locked();
+  if (state_ != State::kGone) release(kNotOpen);
+}
+
+Result<protocol::Greeting> Connection::open_stream() {
+  local_address_ = queue_pair_->local_address();
+  Result<protocol::Setup> setup = memory_.provide(*queue_pair_, options_);
+  if (!setup) return setup.error();
+  setup->counters = &counters_;
+  setup->first_sequence = progress_.tuning().first_sequence;
+  return stream_.emplace(*setup).open();
+}
+
+Status Connection::advance_set_up(const Event& event) {
+  if (event.kind == EventKind::kFailed) return event.error;
+
+  if (state_ == State::kResolving) {
+    const Result<protocol::Greeting> greeting = open_stream();
+    if (!greeting) return greeting.error();
+    state_ = State::kConnecting;
+    return queue_pair_->connect(greeting->encode());
+  }
+
+  if (state_ == State::kConnecting) {
+    if (event.kind != EventKind::kEstablished) return protocol::kReset;
+    const Result<protocol::Greeting> peer = protocol::Greeting::decode(event.private_data);
+    if (!peer) return peer.error();
+    stream_->meet(*peer);
+  }
+
+  // A quick peer may have connected, sent and left before the acceptor hears of any of it.
+  state_ = State::kOpen;
+  if (event.kind == EventKind::kDisconnected) {
+    disconnect();
+  } else {
+    stream_->start();
+  }
+  return {};
+}
+
+void Connection::on_stream_event(const Event& event) {
+  if (event.kind == EventKind::kCompletion) stream_->on_wakeup();
+  if (event.kind == EventKind::kDisconnected) disconnect();
+  if (event.kind == EventKind::kFailed) disconnect(event.error);
+}
+
+// In this order, so that all that the peer sent is seen before the end is judged.
+void Connection::disconnect(Status device_error) {
+  queue_pair_->disconnect();
+  stream_->on_disconnected(device_error);
+}
+
+void Connection::tend_link() {
+  if (!stream_->wants_disconnect()) [[likely]] {
+    return;
+  }
+  disconnect();
+  wake_waiters();
+}
+
+// Comes before the stream is left alone.
+void Connection::settle() {
+  if (is_being_set_up() || !stream_) return;
+  stream_->settle();
+  tend_link();
+  if (state_ != State::kOpen && stream_->is_finished()) release(kNotOpen);
+}
+
+void Connection::start_reset() {
+  state_ = State::kResetting;
+  error_ = kNotOpen;
+  stream_->abort();
+  settle();
+  wake_waiters();
+  if (state_ == State::kResetting) progress_.set_deadline(id_, Progress::kResetTime);
+}
+
+void Connection::release(Error reason) {
+  state_ = State::kGone;
+  error_ = reason;
+  if (stream_) queue_pair_->disconnect();
+  stream_.reset();
+  memory_ = {};
+  queue_pair_.reset();
+  wake_waiters();
+  progress_.forget(id_);
+}
+
+}  // namespace weir::sockets

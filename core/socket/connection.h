@@ -1,0 +1,127 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "core/protocol/stream.h"
+#include "core/socket/endpoint.h"
+#include "core/socket/progress.h"
+#include "core/socket/stream_memory.h"
+#include "weir/socket.h"
+
+namespace weir::sockets {
+
+class ListeningPort;
+
+// A Stream with its queue pair, memory and lock: what a Socket refers to. It outlives the Socket
+// for as long as accepted bytes are on their way.
+class Connection final : public Endpoint, public std::enable_shared_from_this<Connection> {
+ public:
+  // A closed connection is reset when it has delivered nothing for this long.
+  static constexpr Duration kOrphanPatience = std::chrono::seconds(120);
+
+  // How calls wait.
+  struct Patience {
+    bool nonblocking = false;
+    Duration send = kForever;
+    Duration receive = kForever;
+  };
+
+  // connection.cc: set-up, events, and the end.
+
+  static Result<std::shared_ptr<Connection>> connect(Progress& progress, const Address& peer,
+                                                     const Options& options);
+
+  // Accepts a request. Unless that fails at once, `port` hears the outcome.
+  static Status accept(Progress& progress, std::unique_ptr<transport::QueuePair> request,
+                       const protocol::Greeting& peer, const Options& options,
+                       std::shared_ptr<ListeningPort> port);
+
+  Connection(Progress& progress, std::unique_ptr<transport::QueuePair> queue_pair,
+             const Address& peer, const Options& options);
+
+  [[nodiscard]] transport::EndpointId id() const { return id_; }
+
+  void on_event(transport::Event& event) override;
+  void on_deadline() override;
+  void close() override;
+  void abort() override;
+  void drop() override;
+
+  // connection_calls.cc: what a program calls, as Socket describes it.
+
+  Status wait_until_connected(Duration timeout);
+  Result<std::size_t> send(std::span<const ConstBytes> pieces, Flags flags);
+  Result<std::size_t> receive(std::span<const Bytes> pieces, Flags flags);
+  Status shutdown(Shutdown how);
+  Status drain();
+  Status status();
+  Readiness readiness(bool will_sleep) override;
+
+  template <typename Value>
+  void set(Value Patience::*field, Value value) {
+    const Lock lock = locked();
+    patience_.*field = value;
+  }
+
+  [[nodiscard]] Address local_address() const;
+  [[nodiscard]] Address peer_address() const { return peer_address_; }
+  [[nodiscard]] Options options() const;
+  [[nodiscard]] Statistics statistics() const;
+
+ private:
+  enum class State : std::uint8_t {
+    kResolving,
+    kConnecting,
+    kAccepting,
+    kOpen,     // Even if the stream has failed: it may have bytes to be read.
+    kClosing,  // The program has let go.
+    kResetting,
+    kGone,  // It holds no resource, and `error_` says why.
+  };
+
+  [[nodiscard]] bool is_being_set_up() const { return state_ < State::kOpen; }
+
+  Result<protocol::Greeting> open_stream();
+  Status advance_set_up(const transport::Event& event);
+  void on_stream_event(const transport::Event& event);
+  void disconnect(Status device_error = {});
+  void tend_link();
+  void settle();
+  void start_reset();
+  void release(Error reason);
+
+  [[nodiscard]] Duration timeout_for(Duration timeout, Flags flags) const;
+
+  // Calls `attempt` on the open stream until that returns a Status, or time runs out.
+  template <typename Attempt>
+  Status persist(Lock& lock, Duration timeout, const char* reason, Attempt attempt);
+  template <typename Attempt>
+  std::optional<Status> try_once(Attempt& attempt);
+  template <typename Attempt>
+  Status wait_and_retry(Lock& lock, Duration timeout, const char* reason, Attempt& attempt);
+
+  Progress& progress_;
+  transport::Runtime& runtime_;
+  const transport::EndpointId id_;
+  const Address peer_address_;
+
+  State state_ = State::kResolving;
+  Status error_;
+  Address local_address_;
+  Options options_;
+  Patience patience_;
+  bool input_is_shut_ = false;
+  std::uint32_t unsent_at_last_deadline_ = 0;
+  std::shared_ptr<ListeningPort> port_;  // While accepting.
+
+  // Destroyed from the last up.
+  std::unique_ptr<transport::QueuePair> queue_pair_;
+  StreamMemory memory_;
+  protocol::Counters counters_;
+  std::optional<protocol::Stream> stream_;
+};
+
+}  // namespace weir::sockets

@@ -1,0 +1,189 @@
+// The calls of a program on a connection, and how they wait: poll, spin briefly, then sleep.
+#include <algorithm>
+
+#include "core/socket/connection.h"
+#include "core/socket/deadline.h"
+#include "core/socket/errors.h"
+
+namespace weir::sockets {
+namespace {
+
+using transport::Time;
+
+// An attempt's answer when it must be made again.
+constexpr std::optional<Status> kNotYet;
+
+// As for TCP, bytes that were moved count for more than the error behind them.
+Result<std::size_t> bytes_or(std::size_t bytes, Status status) {
+  if (bytes != 0 || status) return bytes;
+  return status.error();
+}
+
+}  // namespace
+
+template <typename Attempt>
+std::optional<Status> Connection::try_once(Attempt& attempt) {
+  if (state_ != State::kOpen) [[unlikely]] {
+    return is_being_set_up() ? kNotYet : error_;
+  }
+  std::optional<Status> outcome = attempt(*stream_);
+  if (outcome || !stream_->wants_disconnect()) return outcome;
+  tend_link();
+  return attempt(*stream_);
+}
+
+template <typename Attempt>
+Status Connection::persist(Lock& lock, Duration timeout, const char* reason, Attempt attempt) {
+  const std::optional<Status> outcome = try_once(attempt);
+  const Status status = outcome ? *outcome : wait_and_retry(lock, timeout, reason, attempt);
+  settle();
+  return status;
+}
+
+template <typename Attempt>
+Status Connection::wait_and_retry(Lock& lock, Duration timeout, const char* reason,
+                                  Attempt& attempt) {
+  const auto pause = [&] {
+    lock.unlock();
+    runtime_.pause();
+    lock.lock();
+  };
+  if (timeout <= Duration::zero()) {
+    pause();
+    return kWouldBlock;
+  }
+
+  const auto bytes_moved = [this] { return counters_.bytes_sent + counters_.bytes_received; };
+  const Time start = runtime_.now();
+  const Time deadline = deadline_after(start, timeout);
+  Time last_moved = start;
+  for (Time now = start; now < deadline; now = runtime_.now()) {
+    const std::uint64_t moved_before = bytes_moved();
+    transport::Wake wake = transport::Wake::kNotified;
+    if (state_ == State::kOpen && now - last_moved < progress_.tuning().spin) {
+      pause();
+    } else {
+      if (state_ == State::kOpen) stream_->watch();
+      if (const std::optional<Status> outcome = try_once(attempt)) return *outcome;
+      wake = sleep(deadline, reason);
+    }
+    if (const std::optional<Status> outcome = try_once(attempt)) return *outcome;
+    if (wake == transport::Wake::kInterrupted) return kInterrupted;
+    if (bytes_moved() != moved_before) last_moved = runtime_.now();
+  }
+  return kWouldBlock;
+}
+
+Duration Connection::timeout_for(Duration timeout, Flags flags) const {
+  return flags.dont_wait || patience_.nonblocking ? Duration::zero() : timeout;
+}
+
+Status Connection::wait_until_connected(Duration timeout) {
+  Lock lock = locked();
+  const Status status = persist(lock, timeout, "to connect",
+                                [](protocol::Stream&) { return std::optional(Status{}); });
+  return status.error().code() == kWouldBlock.code() ? kConnectTimedOut : status;
+}
+
+Result<std::size_t> Connection::send(std::span<const ConstBytes> pieces, Flags flags) {
+  protocol::Source source(pieces);
+  Lock lock = locked();
+  const Status status =
+      persist(lock, timeout_for(patience_.send, flags), "to send", [&](protocol::Stream& stream) {
+        const Status sent = stream.send(source);
+        return !sent || source.remaining() == 0 ? sent : kNotYet;
+      });
+  lock.unlock();
+  runtime_.charge(source.done());
+  return bytes_or(source.done(), status);
+}
+
+Result<std::size_t> Connection::receive(std::span<const Bytes> pieces, Flags flags) {
+  protocol::Sink sink(pieces);
+  Lock lock = locked();
+  const Status status =
+      persist(lock, timeout_for(patience_.receive, flags), "to receive",
+              [&](protocol::Stream& stream) -> std::optional<Status> {
+                if (flags.peek) {
+                  sink = protocol::Sink(pieces);
+                  stream.peek(sink);
+                } else {
+                  stream.receive(sink);
+                }
+                const bool wants_more = flags.wait_all && !(flags.peek && stream.is_input_full());
+                if (sink.remaining() == 0 || (sink.done() != 0 && !wants_more)) return Status{};
+                if (stream.input_ended()) return Status{};
+                return !stream.status() || input_is_shut_ ? stream.status() : kNotYet;
+              });
+  lock.unlock();
+  runtime_.charge(sink.done());
+  return bytes_or(sink.done(), status);
+}
+
+Status Connection::shutdown(Shutdown how) {
+  const Lock lock = locked();
+  if (state_ != State::kOpen) return is_being_set_up() ? kNotConnected : error_;
+  if (how != Shutdown::kSend) input_is_shut_ = true;
+  if (how == Shutdown::kReceive) {
+    stream_->progress();
+  } else {
+    stream_->shut_down();
+  }
+  settle();
+  wake_waiters();
+  return stream_->status();
+}
+
+Status Connection::drain() {
+  Lock lock = locked();
+  return persist(lock, timeout_for(patience_.send, {}), "for the peer to acknowledge its bytes",
+                 [](protocol::Stream& stream) { return stream.confirm_delivery(); });
+}
+
+Status Connection::status() {
+  const Lock lock = locked();
+  if (state_ != State::kOpen) return error_;
+  stream_->progress();
+  settle();
+  return stream_->status();
+}
+
+Readiness Connection::readiness(bool will_sleep) {
+  const Lock lock = locked();
+  if (is_being_set_up()) return {};
+  if (state_ != State::kOpen) return {true, true, true, true, true};
+
+  stream_->progress();
+  if (will_sleep) stream_->watch();
+  settle();
+  const bool failed = !stream_->status();
+  const bool input_ended = stream_->input_ended() || input_is_shut_ || failed;
+  return {.readable = stream_->unread() != 0 || input_ended,
+          .writable = stream_->is_writable(),
+          .input_ended = input_ended,
+          .hung_up = failed || (input_ended && stream_->output_ended()),
+          .failed = failed};
+}
+
+Address Connection::local_address() const {
+  const Lock lock = locked();
+  return local_address_;
+}
+
+Options Connection::options() const {
+  const Lock lock = locked();
+  return options_;
+}
+
+Statistics Connection::statistics() const {
+  const Lock lock = locked();
+  return {.bytes_sent = counters_.bytes_sent,
+          .bytes_received = counters_.bytes_received,
+          .work_requests = counters_.work_requests,
+          .data_messages_sent = counters_.data_messages_sent,
+          .credit_updates_sent = counters_.credit_updates_sent,
+          .send_ring_wraps = counters_.send_ring_wraps,
+          .credit_stalls = counters_.credit_stalls};
+}
+
+}  // namespace weir::sockets

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+
+#include "core/socket/endpoint.h"
+#include "core/socket/progress.h"
+
+namespace weir::sockets {
+
+class Connection;
+
+// What a Listener refers to. The progress task completes its connections, and queues them.
+class ListeningPort final : public Endpoint, public std::enable_shared_from_this<ListeningPort> {
+ public:
+  static Result<std::shared_ptr<ListeningPort>> listen(Progress& progress, const Address& local,
+                                                       const Options& options, int backlog);
+
+  ListeningPort(Progress& progress, std::unique_ptr<transport::Acceptor> acceptor,
+                const Options& options, int backlog);
+
+  [[nodiscard]] transport::EndpointId id() const { return id_; }
+  [[nodiscard]] Address local_address() const { return local_address_; }
+
+  Result<std::shared_ptr<Connection>> accept();
+  Readiness readiness(bool will_sleep) override;
+  void set_nonblocking(bool nonblocking);
+  void set_timeout(Duration timeout);
+
+  void on_event(transport::Event& event) override;
+
+  // `connection` is null if the handshake failed.
+  void on_handshake_ended(std::shared_ptr<Connection> connection);
+
+  void close() override;
+  void abort() override { close(); }
+  void drop() override { close(); }
+
+ private:
+  void on_request(transport::Event& event);
+  [[nodiscard]] bool is_ready() const { return !queue_.empty() || !refusal_ || !error_; }
+
+  Progress& progress_;
+  transport::Runtime& runtime_;
+  const transport::EndpointId id_;
+  const Address local_address_;
+  const Options options_;
+  const std::size_t backlog_;
+
+  std::unique_ptr<transport::Acceptor> acceptor_;  // Until closed.
+  std::deque<std::shared_ptr<Connection>> queue_;
+  std::size_t handshakes_ = 0;
+  Status refusal_;  // Why this host could not take a connection. One accept() reports it.
+  Status error_;    // Why there will be no more.
+  bool nonblocking_ = false;
+  Duration timeout_ = kForever;
+};
+
+}  // namespace weir::sockets

@@ -1,0 +1,45 @@
+#include "core/socket/sizes.h"
+
+#include <algorithm>
+
+namespace weir::sockets {
+namespace {
+
+// Half a buffer is about what a 100 Gbit/s link carries in a 10 µs round trip.
+constexpr std::size_t kAutomaticBufferBytes = std::size_t{256} * 1024;
+
+constexpr Error invalid(const char* message) { return {std::errc::invalid_argument, message}; }
+
+bool is_buffer_size(std::size_t bytes) {
+  return bytes >= Options::kMinBufferBytes && bytes <= Options::kMaxBufferBytes;
+}
+
+bool is_queue_size(std::uint32_t size) {
+  return size >= Options::kMinQueueSize && size <= Options::kMaxQueueSize;
+}
+
+}  // namespace
+
+Result<Options> resolve_sizes(Options options) {
+  for (std::size_t* bytes : {&options.send_buffer_bytes, &options.receive_buffer_bytes}) {
+    if (*bytes == Options::kAutomatic) *bytes = kAutomaticBufferBytes;
+  }
+  if (!is_buffer_size(options.send_buffer_bytes)) {
+    return invalid("the send buffer's size is impossible; choose from 2 bytes to 512 MiB");
+  }
+  if (!is_buffer_size(options.receive_buffer_bytes)) {
+    return invalid("the receive buffer's size is impossible; choose from 2 bytes to 512 MiB");
+  }
+  if (!is_queue_size(options.send_queue_size)) {
+    return invalid("the send queue's size is impossible; choose from 8 to 65534");
+  }
+  if (!is_queue_size(options.receive_queue_size)) {
+    return invalid("the receive queue's size is impossible; choose from 8 to 65534");
+  }
+  if (options.inline_bytes > Options::kMaxInlineBytes) {
+    return invalid("the inline size is impossible; choose from 0 to 1024 bytes");
+  }
+  return options;
+}
+
+}  // namespace weir::sockets
