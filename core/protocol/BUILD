@@ -15,6 +15,7 @@ weir_library(
         "ending.h",
         "errors.h",
         "peer_buffers.h",
+        "peer_mappings.h",
         "poster.h",
         "receive_queue.h",
         "receive_ring.h",

@@ -22,6 +22,8 @@ class SendCredit {
         limit_(static_cast<std::uint16_t>(first_sequence + grant)),
         grant_(grant) {}
 
+  [[nodiscard]] int available() const { return distance(sent_, limit_); }
+
   // rsockets grants every receive that it posts, and a message that finds none waits 655 ms. So a
   // few credits stay unused, for the messages that take none.
   [[nodiscard]] bool can_send() const { return available() > std::min(kMostUnused, grant_ / 4); }
@@ -41,8 +43,6 @@ class SendCredit {
  private:
   static constexpr int kMostUnused = 4;
   static constexpr int kHalfRange = 0x7fff;
-
-  [[nodiscard]] int available() const { return distance(sent_, limit_); }
 
   std::uint16_t sent_ = 0;
   std::uint16_t limit_ = 0;

@@ -29,6 +29,10 @@ inline constexpr Error kUnknownVersion{
     std::errc::not_supported,
     "the peer does not speak version 1 of the rsockets protocol; check the address and port"};
 
+inline constexpr Error kUnmapped{
+    std::errc::invalid_argument,
+    "the peer has mapped no memory at that offset; have it call riomap first"};
+
 // Violations. Each ends that connection and nothing else.
 
 inline constexpr Error kBadGreeting{
@@ -50,7 +54,7 @@ inline constexpr Error kBadCredit{std::errc::protocol_error,
 
 inline constexpr Error kBadEntry{
     std::errc::protocol_error,
-    "the peer advertised an unusable buffer, or one too many; report it to its authors"};
+    "the peer advertised an unusable buffer, or one with no slot; report it to its authors"};
 
 inline constexpr Error kBadAccess{
     std::errc::protocol_error,

@@ -69,11 +69,12 @@ class PeerBuffers {
   std::uint32_t finished_ = 0;
 };
 
-// The table at the peer in which this end advertises its buffers.
+// The table at the peer in which this end advertises its buffers, and then its mappings.
 class PeerTable {
  public:
   PeerTable() = default;
-  explicit PeerTable(const Greeting& peer) : table_(peer.table), byte_order_(peer.byte_order) {}
+  explicit PeerTable(const Greeting& peer)
+      : table_(peer.table), iomap_slots_(peer.iomap_slots), byte_order_(peer.byte_order) {}
 
   [[nodiscard]] std::endian byte_order() const { return byte_order_; }
 
@@ -83,8 +84,16 @@ class PeerTable {
     return {table_.address + slot_ * Entry::kBytes, table_.key};
   }
 
+  [[nodiscard]] std::uint32_t iomap_slots() const { return iomap_slots_; }
+
+  [[nodiscard]] transport::RemoteAddress iomap_slot(std::uint32_t slot) const {
+    WEIR_ASSERT(slot < iomap_slots_);
+    return {table_.address + table_.length * Entry::kBytes + slot * Mapping::kBytes, table_.key};
+  }
+
  private:
   Entry table_;
+  std::uint32_t iomap_slots_ = 0;
   std::endian byte_order_ = std::endian::native;
   std::uint32_t slot_ = 0;
 };

@@ -13,11 +13,13 @@ namespace weir::protocol {
 
 // How messages travel on one queue pair.
 struct Framing {
+  static constexpr std::uint32_t kScratchBytes = Mapping::kBytes;  // The largest table entry.
+
   // iWARP has no immediate: a message is a Send, behind a plain Write of its data.
   bool is_iwarp = false;
   std::uint32_t max_inline_bytes = 0;
 
-  // Entry::kBytes for each send slot, if that is more than goes inline. They are the slot's own, so
+  // kScratchBytes for each send slot, if that is more than goes inline. They are the slot's own, so
   // they stay as they are for just as long as the adapter may read them.
   transport::LocalBuffer slot_scratch;
 
@@ -38,34 +40,33 @@ class Poster {
   // `data` is a LocalBuffer, an Inline or an InlineList.
   template <typename Data>
   void add(Message message, transport::RemoteAddress target, Data data, bool wants_signal) {
-    make_room();
     if (framing_.is_iwarp) {
-      const Slot slot = take_slot(false);
-      batch_.add(transport::Write{slot.id, target, slot.signalled}, data);
+      add_plain(target, data, false);
       return add_send(message, wants_signal);
     }
+    make_room();
     const Slot slot = take_slot(wants_signal);
     batch_.add(transport::WriteWithImm{slot.id, target, message.encode(), slot.signalled}, data);
   }
 
   void add(Message message, bool wants_signal) {
     if (!framing_.is_iwarp) return add(message, {}, transport::LocalBuffer{}, wants_signal);
-    make_room();
     add_send(message, wants_signal);
   }
 
-  void add_entry(Message message, transport::RemoteAddress slot,
-                 std::span<const std::byte, Entry::kBytes> entry) {
+  void add_entry(Message message, transport::RemoteAddress slot, std::span<const std::byte> entry) {
     if (entry.size() > framing_.max_inline_bytes) {
       return add(message, slot, copy_to_scratch(entry, queue_.last() + 1), false);
     }
     add(message, slot, transport::Inline{entry}, false);
   }
 
-  // A signalled write of nothing, which the peer does not see.
-  void add_probe() {
+  // A write that the peer is not told of.
+  template <typename Data>
+  void add_plain(transport::RemoteAddress target, Data data, bool wants_signal) {
     make_room();
-    batch_.add(transport::Write{take_slot(true).id, {}, true});
+    const Slot slot = take_slot(wants_signal);
+    batch_.add(transport::Write{slot.id, target, slot.signalled}, data);
   }
 
   Status commit() {
@@ -90,11 +91,12 @@ class Poster {
   }
 
   void make_room() {
-    if (!batch_.has_room_for(framing_.slots_per_message())) static_cast<void>(commit());
+    if (!batch_.has_room_for(1)) static_cast<void>(commit());
   }
 
   // The word is in the sender's byte order, as rsockets has it.
   void add_send(Message message, bool wants_signal) {
+    make_room();
     const std::uint32_t word = message.encode();
     const auto bytes = std::as_bytes(std::span(&word, 1));
     const Slot slot = take_slot(wants_signal);
@@ -107,8 +109,8 @@ class Poster {
 
   transport::LocalBuffer copy_to_scratch(std::span<const std::byte> bytes, std::uint64_t request) {
     const transport::LocalBuffer& scratch = framing_.slot_scratch;
-    WEIR_ASSERT(scratch.length >= queue_.depth() * Entry::kBytes);
-    std::byte* place = scratch.data + request % queue_.depth() * Entry::kBytes;
+    WEIR_ASSERT(scratch.length >= queue_.depth() * Framing::kScratchBytes);
+    std::byte* place = scratch.data + request % queue_.depth() * Framing::kScratchBytes;
     std::ranges::copy(bytes, place);
     return {place, static_cast<std::uint32_t>(bytes.size()), scratch.key};
   }

@@ -16,6 +16,7 @@ Stream::Stream(const Setup& setup)
       send_ring_(setup.send_ring),
       send_queue_(setup.send_depth),
       peer_buffers_(setup.table.bytes.first<PeerBuffers::kTableBytes>()),
+      peer_mappings_(setup.table.bytes.subspan(PeerBuffers::kTableBytes), setup.mappings),
       receive_ring_(setup.receive_ring),
       receive_queue_(setup.grant + ReceiveCredit::kSpareReceives, setup.receive_words),
       receive_credit_(setup.grant, setup.first_sequence) {
@@ -24,7 +25,8 @@ Stream::Stream(const Setup& setup)
 
 Result<Greeting> Stream::open() {
   if (Status posted = receive_queue_.refill(*queues_); !posted) return posted.error();
-  return Greeting{std::endian::native, receive_credit_.grant(), table_, receive_ring_.advertise()};
+  return Greeting{std::endian::native, receive_credit_.grant(), table_, receive_ring_.advertise(),
+                  peer_mappings_.slots()};
 }
 
 void Stream::meet(const Greeting& peer) {
@@ -87,7 +89,7 @@ std::optional<Status> Stream::confirm_delivery() {
   // This works on a failed queue pair too: all that came before its first failure succeeded.
   if (!send_queue_.is_covered(last_data_) && send_queue_.free() != 0) {
     Poster poster(*queues_, framing_, send_queue_, send_ring_);
-    poster.add_probe();
+    poster.add_plain({}, transport::LocalBuffer{}, true);
     commit(poster);
   }
   return std::nullopt;

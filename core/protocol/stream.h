@@ -9,6 +9,7 @@
 #include "core/protocol/cursor.h"
 #include "core/protocol/ending.h"
 #include "core/protocol/peer_buffers.h"
+#include "core/protocol/peer_mappings.h"
 #include "core/protocol/poster.h"
 #include "core/protocol/receive_queue.h"
 #include "core/protocol/receive_ring.h"
@@ -46,7 +47,8 @@ struct Setup {
   transport::LocalBuffer send_ring;
   transport::LocalBuffer receive_words;  // See ReceiveQueue.
   ExposedBuffer receive_ring;
-  ExposedBuffer table;  // PeerBuffers::kTableBytes of zeros.
+  ExposedBuffer table;  // Zeros: PeerBuffers::kTableBytes, and Mapping::kBytes for each mapping.
+  std::span<Mapping> mappings{};  // See PeerMappings.
 };
 
 // One end of the rsockets stream protocol. It never blocks or allocates, and has no clock or lock:
@@ -74,6 +76,14 @@ class Stream {
   // These give as much as has arrived.
   void receive(Sink& sink);
   void peek(Sink& sink);
+
+  // Tells the peer of a mapping, in one of its iomap_slots(). Nothing if that has to wait.
+  std::optional<Status> announce(std::uint32_t slot, const Mapping& mapping);
+  [[nodiscard]] std::uint32_t iomap_slots() const { return peer_table_.iomap_slots(); }
+
+  // Writes as much as it can into the peer's mappings, where `offset` is that of the source's first
+  // byte. The peer knows that the bytes have landed when it receives any that are sent later.
+  Status write_mapped(Source& source, std::uint64_t offset);
 
   // Posts held bytes, takes all completions, and acts on them. It ends a burst of sends.
   void progress();
@@ -106,6 +116,7 @@ class Stream {
 
   [[nodiscard]] std::size_t unread() const { return receive_ring_.unread(); }
   [[nodiscard]] std::uint32_t unsent() const { return send_ring_.used(); }
+  [[nodiscard]] int credit() const { return send_credit_.available(); }
   [[nodiscard]] bool is_input_full() const { return receive_ring_.is_full(); }
   [[nodiscard]] bool input_ended() const { return ending_.input_ended(); }
   [[nodiscard]] bool output_ended() const { return ending_.output_ended(); }
@@ -134,6 +145,7 @@ class Stream {
   // stream_output.cc
   [[nodiscard]] Status check_output() const;
   [[nodiscard]] std::uint32_t gather_bytes() const;
+  [[nodiscard]] bool has_data_slots() const;
   [[nodiscard]] bool can_post_data() const;
   [[nodiscard]] bool can_send_inline(const Source& source) const;
   [[nodiscard]] bool is_update_due() const;
@@ -143,7 +155,8 @@ class Stream {
   void hold(Source& source, std::size_t most_bytes);
   void flush(bool wants_signal = false);
   void add_update(Poster& poster);
-  void add_held_run(Poster& poster, bool wants_signal);
+  template <typename Add>
+  void post_held_run(std::uint32_t most_bytes, Add add);
   template <typename Data>
   void add_data(Poster& poster, std::uint32_t bytes, Data data, bool wants_signal);
   void commit(Poster& poster);
@@ -155,6 +168,7 @@ class Stream {
   void on_receive_completed(const transport::Completion& completion);
   Status on_message(Message message, std::uint32_t written_bytes);
   Status on_update(std::uint32_t value, std::uint32_t written_bytes);
+  Status on_iomap(std::uint32_t value);
   void on_control(Control control);
 
   // stream.cc
@@ -176,6 +190,7 @@ class Stream {
   SendQueue send_queue_;
   SendCredit send_credit_;
   PeerBuffers peer_buffers_;
+  PeerMappings peer_mappings_;
 
   ReceiveRing receive_ring_;
   ReceiveQueue receive_queue_;

@@ -119,6 +119,8 @@ Status Stream::on_message(Message message, std::uint32_t written_bytes) {
       return {};
     case Opcode::kUpdate:
       return on_update(message.value, written_bytes);
+    case Opcode::kIomap:
+      return on_iomap(message.value);
     case Opcode::kControl:
       on_control(static_cast<Control>(message.value));
       return {};
@@ -139,6 +141,12 @@ Status Stream::on_update(std::uint32_t value, std::uint32_t written_bytes) {
     return kBadEntry;
   }
   if (has_entry && !peer_buffers_.add_from_table()) return kBadEntry;
+  return {};
+}
+
+Status Stream::on_iomap(std::uint32_t value) {
+  if ((value & Message::kWithoutCredit) == 0 && !receive_credit_.spend()) return kCreditOverrun;
+  if (!peer_mappings_.add_from_table(value & ~Message::kWithoutCredit)) return kBadEntry;
   return {};
 }
 

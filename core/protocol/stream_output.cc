@@ -54,6 +54,45 @@ Status Stream::send(Source& source) {
   return source.remaining() == 0 ? Status{} : check_output();
 }
 
+std::optional<Status> Stream::announce(std::uint32_t slot, const Mapping& mapping) {
+  progress();
+  if (!status_) return status_;
+  if (ending_.is_over()) return kPeerClosed;
+  if (!has_data_slots()) return std::nullopt;
+  Poster poster(*queues_, framing_, send_queue_, send_ring_);
+  poster.add_entry({Opcode::kIomap, Message::kWithoutCredit | slot}, peer_table_.iomap_slot(slot),
+                   mapping.encode(peer_table_.byte_order()));
+  commit(poster);
+  return Status{};
+}
+
+// These bytes pass through the send ring too, but are never held there: it has no note of where
+// they go.
+Status Stream::write_mapped(Source& source, std::uint64_t offset) {
+  const auto target = [&] { return peer_mappings_.find(offset + source.done()); };
+  const auto can_post = [this] {
+    return has_data_slots() && send_ring_.held() == 0 && send_ring_.free() != 0;
+  };
+  while (source.remaining() != 0) {
+    if (!can_post() || target().length == 0) progress();
+    if (Status status = check_output(); !status) return status;
+    if (ending_.peer_has_left()) return kPeerClosed;
+    const Entry place = target();
+    if (place.length == 0) return kUnmapped;
+    if (!can_post()) break;
+
+    hold(source,
+         std::min({std::size_t{place.length}, send_ring_.writable().size(), kCopyStepBytes}));
+    Poster poster(*queues_, framing_, send_queue_, send_ring_);
+    post_held_run(place.length, [&](std::uint32_t, auto data, bool frees_ring) {
+      poster.add_plain({place.address, place.key}, data, frees_ring);
+    });
+    last_data_ = send_queue_.last();
+    commit(poster);
+  }
+  return {};
+}
+
 bool Stream::is_writable() const {
   return send_ring_.free() > send_ring_.size() / 3 || !check_output() || ending_.peer_has_left();
 }
@@ -68,9 +107,12 @@ std::uint32_t Stream::gather_bytes() const {
   return std::min(kMostGatheredBytes, send_ring_.size() / 2);
 }
 
+bool Stream::has_data_slots() const {
+  return link_ == Link::kUp && send_queue_.free_for_data() >= framing_.slots_per_message();
+}
+
 bool Stream::can_post_data() const {
-  return link_ == Link::kUp && send_credit_.can_send() && peer_buffers_.room() != 0 &&
-         send_queue_.free_for_data() >= framing_.slots_per_message();
+  return has_data_slots() && send_credit_.can_send() && peer_buffers_.room() != 0;
 }
 
 bool Stream::can_send_inline(const Source& source) const {
@@ -126,7 +168,11 @@ void Stream::flush(bool wants_signal) {
 
   while (is_update_due() && has_slots()) add_update(poster);
 
-  while (send_ring_.held() != 0 && can_post_data()) add_held_run(poster, wants_signal);
+  while (send_ring_.held() != 0 && can_post_data()) {
+    post_held_run(peer_buffers_.room(), [&](std::uint32_t bytes, auto data, bool frees_ring) {
+      add_data(poster, bytes, data, wants_signal || frees_ring);
+    });
+  }
   const bool is_stalled =
       send_ring_.held() != 0 && (!send_credit_.can_send() || peer_buffers_.room() == 0);
   if (is_stalled && !is_stalled_) ++counters_->credit_stalls;
@@ -153,18 +199,20 @@ void Stream::add_update(Poster& poster) {
                    receive_ring_.advertise().encode(peer_table_.byte_order()));
 }
 
-void Stream::add_held_run(Poster& poster, bool wants_signal) {
+// Calls add(bytes, data, wants_signal) for the oldest held run.
+template <typename Add>
+void Stream::post_held_run(std::uint32_t most_bytes, Add add) {
   transport::LocalBuffer run = send_ring_.postable();
-  run.length = std::min({run.length, peer_buffers_.room(), kMostRequestBytes});
+  run.length = std::min({run.length, most_bytes, kMostRequestBytes});
   if (send_ring_.post(run.length)) ++counters_->send_ring_wraps;
 
   // A ring that is short of room must have a completion to come.
   unsignalled_bytes_ += run.length;
-  wants_signal |= unsignalled_bytes_ >= send_ring_.size() / 4;
+  const bool wants_signal = unsignalled_bytes_ >= send_ring_.size() / 4;
   if (wants_signal) unsignalled_bytes_ = 0;
 
-  if (run.length > inline_data_bytes_) return add_data(poster, run.length, run, wants_signal);
-  add_data(poster, run.length, transport::Inline{{run.data, run.length}}, wants_signal);
+  if (run.length > inline_data_bytes_) return add(run.length, run, wants_signal);
+  add(run.length, transport::Inline{{run.data, run.length}}, wants_signal);
 }
 
 template <typename Data>

@@ -9,9 +9,10 @@ namespace {
 
 constexpr std::byte kVersion{1};
 constexpr std::byte kBigEndianFlag{0x01};
-constexpr std::byte kIomapFlag{0x02};  // Always set. With no iomap slots offered, it asks nothing.
+constexpr std::byte kIomapFlag{0x02};
 
 constexpr std::size_t kCreditOffset = 2;
+constexpr std::size_t kIomapOffset = 7;
 constexpr std::size_t kTableOffset = 8;
 constexpr std::size_t kFirstBufferOffset = 24;
 
@@ -30,6 +31,17 @@ Integer load(const std::byte* place, std::endian order) {
   return std::bit_cast<Integer>(bytes);
 }
 
+// One byte counts up to 128 slots singly, and more in 256s.
+std::byte encode_slots(std::uint32_t slots) {
+  if (slots < 256) return static_cast<std::byte>(std::min(slots, 128U));
+  return static_cast<std::byte>(0x80 | std::min(slots / 256, 0x7fU));
+}
+
+std::uint32_t decode_slots(std::byte byte) {
+  const auto value = std::to_integer<std::uint32_t>(byte);
+  return value <= 128 ? value : (value & 0x7f) * 256;
+}
+
 }  // namespace
 
 Entry Entry::decode(std::span<const std::byte, kBytes> bytes, std::endian order) {
@@ -45,6 +57,21 @@ std::array<std::byte, Entry::kBytes> Entry::encode(std::endian order) const {
   return bytes;
 }
 
+Mapping Mapping::decode(std::span<const std::byte, kBytes> bytes, std::endian order) {
+  return {load<std::uint64_t>(bytes.data(), order), Entry::decode(bytes.subspan<8>(), order)};
+}
+
+std::array<std::byte, Mapping::kBytes> Mapping::encode(std::endian order) const {
+  std::array<std::byte, kBytes> bytes;
+  store(offset, bytes.data(), order);
+  std::ranges::copy(memory.encode(order), &bytes[8]);
+  return bytes;
+}
+
+std::uint32_t expressible_iomap_slots(std::uint32_t wanted) {
+  return decode_slots(encode_slots(wanted));
+}
+
 Result<Greeting> Greeting::decode(std::span<const std::byte> bytes) {
   if (bytes.size() < kBytes || bytes[0] != kVersion) return kUnknownVersion;
 
@@ -53,7 +80,8 @@ Result<Greeting> Greeting::decode(std::span<const std::byte> bytes) {
       is_big ? std::endian::big : std::endian::little,
       load<std::uint16_t>(&bytes[kCreditOffset], std::endian::big),
       Entry::decode(bytes.subspan<kTableOffset, Entry::kBytes>(), std::endian::big),
-      Entry::decode(bytes.subspan<kFirstBufferOffset, Entry::kBytes>(), std::endian::big)};
+      Entry::decode(bytes.subspan<kFirstBufferOffset, Entry::kBytes>(), std::endian::big),
+      (bytes[1] & kIomapFlag) != std::byte{} ? decode_slots(bytes[kIomapOffset]) : 0};
   if (greeting.credit == 0 || greeting.table.length < kMinTableSlots ||
       !greeting.first_buffer.is_usable()) {
     return kBadGreeting;
@@ -65,6 +93,7 @@ std::array<std::byte, Greeting::kBytes> Greeting::encode() const {
   std::array<std::byte, kBytes> bytes{kVersion, kIomapFlag};
   if (byte_order == std::endian::big) bytes[1] |= kBigEndianFlag;
   store(credit, &bytes[kCreditOffset], std::endian::big);
+  bytes[kIomapOffset] = encode_slots(iomap_slots);
   std::ranges::copy(table.encode(std::endian::big), &bytes[kTableOffset]);
   std::ranges::copy(first_buffer.encode(std::endian::big), &bytes[kFirstBufferOffset]);
   return bytes;

@@ -15,6 +15,7 @@ enum class Opcode : std::uint8_t {
   kData = 0,     // The value counts the bytes that were written.
   kIgnored = 2,  // Reserved by rsockets, which skips it.
   kUpdate = 4,   // The value's low 16 bits are the new credit limit.
+  kIomap = 6,    // The value is the slot of the mapping that was written.
   kControl = 7,
 };
 
@@ -33,6 +34,10 @@ struct Message {
   // the next one half written. So there Weir says which it is, in bits that rsockets drops.
   static constexpr std::uint32_t kWithEntry = 1U << 28;
   static constexpr std::uint32_t kWithoutEntry = 1U << 27;
+
+  // rsockets spends credit on the IOMAPs that it sends, yet returns none for those that it gets. So
+  // Weir's take none, and say so.
+  static constexpr std::uint32_t kWithoutCredit = 1U << 28;
 
   Opcode opcode;
   std::uint32_t value;
@@ -62,6 +67,22 @@ struct Entry {
   bool operator==(const Entry&) const = default;
 };
 
+// An entry of the iomap table: memory that the other end addresses by offset.
+struct Mapping {
+  static constexpr std::size_t kBytes = 24;
+
+  std::uint64_t offset = 0;
+  Entry memory;
+
+  static Mapping decode(std::span<const std::byte, kBytes> bytes, std::endian order);
+  [[nodiscard]] std::array<std::byte, kBytes> encode(std::endian order) const;
+
+  bool operator==(const Mapping&) const = default;
+};
+
+// The most iomap slots, up to `wanted`, that a greeting can state.
+std::uint32_t expressible_iomap_slots(std::uint32_t wanted);
+
 // The private data of a connection request, and of its reply.
 struct Greeting {
   static constexpr std::size_t kBytes = 40;
@@ -71,6 +92,7 @@ struct Greeting {
   std::uint16_t credit = 0;
   Entry table;  // Where the other end advertises its buffers. The length counts slots.
   Entry first_buffer;
+  std::uint32_t iomap_slots = 0;  // They follow the table's own, under the same key.
 
   // Refuses one that no stream could be run on.
   static Result<Greeting> decode(std::span<const std::byte> bytes);

@@ -13,21 +13,24 @@ using transport::Event;
 using transport::EventKind;
 
 Result<std::shared_ptr<Connection>> Connection::connect(Progress& progress, const Address& peer,
-                                                        const Options& options) {
+                                                        const Settings& settings,
+                                                        const Address& local) {
+  const Result<Settings> resolved = resolve(settings);
+  if (!resolved) return resolved.error();
   return progress.keep([&]() -> Result<std::shared_ptr<Connection>> {
-    auto queue_pair = progress.transport().resolve(peer, Address{});
+    auto queue_pair = progress.transport().resolve(peer, local);
     if (!queue_pair) return queue_pair.error();
-    return std::make_shared<Connection>(progress, std::move(*queue_pair), peer, options);
+    return std::make_shared<Connection>(progress, std::move(*queue_pair), peer, *resolved);
   });
 }
 
 Status Connection::accept(Progress& progress, std::unique_ptr<transport::QueuePair> request,
-                          const protocol::Greeting& peer, const Options& options,
+                          const protocol::Greeting& peer, const Settings& settings,
                           std::shared_ptr<ListeningPort> port) {
   // This is the progress task, so nobody else can reach the connection until it is kept.
   const Address peer_address = request->peer_address();
   auto connection =
-      std::make_shared<Connection>(progress, std::move(request), peer_address, options);
+      std::make_shared<Connection>(progress, std::move(request), peer_address, settings);
   const Result<protocol::Greeting> greeting = connection->open_stream();
   if (!greeting) return greeting.error();
   connection->stream_->meet(peer);
@@ -41,13 +44,13 @@ Status Connection::accept(Progress& progress, std::unique_ptr<transport::QueuePa
 }
 
 Connection::Connection(Progress& progress, std::unique_ptr<transport::QueuePair> queue_pair,
-                       const Address& peer, const Options& options)
+                       const Address& peer, const Settings& settings)
     : Endpoint(progress),
       progress_(progress),
       runtime_(progress.runtime()),
       id_(queue_pair->id()),
       peer_address_(peer),
-      options_(options),
+      settings_(settings),
       queue_pair_(std::move(queue_pair)) {}
 
 void Connection::on_event(Event& event) {
@@ -85,6 +88,7 @@ void Connection::close() {
 
   state_ = State::kClosing;
   error_ = kNotOpen;
+  memory_.unmap_all();
   stream_->close();
   settle();
   wake_waiters();
@@ -106,7 +110,7 @@ void Connection::drop() {
 
 Result<protocol::Greeting> Connection::open_stream() {
   local_address_ = queue_pair_->local_address();
-  Result<protocol::Setup> setup = memory_.provide(*queue_pair_, options_);
+  Result<protocol::Setup> setup = memory_.provide(*queue_pair_, settings_);
   if (!setup) return setup.error();
   setup->counters = &counters_;
   setup->first_sequence = progress_.tuning().first_sequence;
@@ -171,6 +175,7 @@ void Connection::settle() {
 void Connection::start_reset() {
   state_ = State::kResetting;
   error_ = kNotOpen;
+  memory_.unmap_all();
   stream_->abort();
   settle();
   wake_waiters();

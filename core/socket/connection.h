@@ -29,18 +29,27 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
     Duration receive = kForever;
   };
 
+  // What is on its way through this end.
+  struct Backlog {
+    std::size_t unread = 0;
+    std::size_t unsent = 0;     // Accepted, and still in the send ring.
+    std::uint64_t arrived = 0;  // In all. It changes just when there is something new to read.
+    int credit = 0;
+  };
+
   // connection.cc: set-up, events, and the end.
 
   static Result<std::shared_ptr<Connection>> connect(Progress& progress, const Address& peer,
-                                                     const Options& options);
+                                                     const Settings& settings,
+                                                     const Address& local = {});
 
   // Accepts a request. Unless that fails at once, `port` hears the outcome.
   static Status accept(Progress& progress, std::unique_ptr<transport::QueuePair> request,
-                       const protocol::Greeting& peer, const Options& options,
+                       const protocol::Greeting& peer, const Settings& settings,
                        std::shared_ptr<ListeningPort> port);
 
   Connection(Progress& progress, std::unique_ptr<transport::QueuePair> queue_pair,
-             const Address& peer, const Options& options);
+             const Address& peer, const Settings& settings);
 
   [[nodiscard]] transport::EndpointId id() const { return id_; }
 
@@ -59,6 +68,14 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   Status drain();
   Status status();
   Readiness readiness(bool will_sleep) override;
+
+  // As of the last call or wake-up.
+  [[nodiscard]] Backlog backlog() const;
+
+  // riomap, riounmap and riowrite. `memory` is the peer's to write until unmap() or close().
+  Status map(Bytes memory, std::uint64_t offset);
+  Status unmap(Bytes memory);
+  Result<std::size_t> write_mapped(ConstBytes data, std::uint64_t offset, Flags flags);
 
   template <typename Value>
   void set(Value Patience::*field, Value value) {
@@ -95,6 +112,9 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
 
   [[nodiscard]] Duration timeout_for(Duration timeout, Flags flags) const;
 
+  template <typename Step>
+  Result<std::size_t> transmit(std::span<const ConstBytes> pieces, Flags flags, Step step);
+
   // Calls `attempt` on the open stream until that returns a Status, or time runs out.
   template <typename Attempt>
   Status persist(Lock& lock, Duration timeout, const char* reason, Attempt attempt);
@@ -111,7 +131,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   State state_ = State::kResolving;
   Status error_;
   Address local_address_;
-  Options options_;
+  Settings settings_;
   Patience patience_;
   bool input_is_shut_ = false;
   std::uint32_t unsent_at_last_deadline_ = 0;

@@ -85,17 +85,25 @@ Status Connection::wait_until_connected(Duration timeout) {
   return status.error().code() == kWouldBlock.code() ? kConnectTimedOut : status;
 }
 
-Result<std::size_t> Connection::send(std::span<const ConstBytes> pieces, Flags flags) {
+template <typename Step>
+Result<std::size_t> Connection::transmit(std::span<const ConstBytes> pieces, Flags flags,
+                                         Step step) {
   protocol::Source source(pieces);
   Lock lock = locked();
   const Status status =
       persist(lock, timeout_for(patience_.send, flags), "to send", [&](protocol::Stream& stream) {
-        const Status sent = stream.send(source);
+        const Status sent = step(stream, source);
         return !sent || source.remaining() == 0 ? sent : kNotYet;
       });
   lock.unlock();
   runtime_.charge(source.done());
   return bytes_or(source.done(), status);
+}
+
+Result<std::size_t> Connection::send(std::span<const ConstBytes> pieces, Flags flags) {
+  return transmit(pieces, flags, [](protocol::Stream& stream, protocol::Source& source) {
+    return stream.send(source);
+  });
 }
 
 Result<std::size_t> Connection::receive(std::span<const Bytes> pieces, Flags flags) {
@@ -165,6 +173,39 @@ Readiness Connection::readiness(bool will_sleep) {
           .failed = failed};
 }
 
+Connection::Backlog Connection::backlog() const {
+  const Lock lock = locked();
+  if (state_ != State::kOpen) return {.arrived = counters_.bytes_received};
+  return {stream_->unread(), stream_->unsent(), counters_.bytes_received + stream_->unread(),
+          stream_->credit()};
+}
+
+Status Connection::map(Bytes memory, std::uint64_t offset) {
+  Lock lock = locked();
+  if (state_ != State::kOpen) return is_being_set_up() ? kNotConnected : error_;
+  const Result<std::uint32_t> slot = memory_.map(*queue_pair_, memory, stream_->iomap_slots());
+  if (!slot) return slot.error();
+  const protocol::Mapping mapping{offset, memory_.mapped_at(*slot)};
+
+  // At most it waits for a send slot, which needs nothing of the peer's program.
+  const Status announced =
+      persist(lock, kForever, "to announce a mapping",
+              [&](protocol::Stream& stream) { return stream.announce(*slot, mapping); });
+  if (!announced) static_cast<void>(memory_.unmap(memory));
+  return announced;
+}
+
+Status Connection::unmap(Bytes memory) {
+  const Lock lock = locked();
+  return memory_.unmap(memory);
+}
+
+Result<std::size_t> Connection::write_mapped(ConstBytes data, std::uint64_t offset, Flags flags) {
+  return transmit({&data, 1}, flags, [offset](protocol::Stream& stream, protocol::Source& source) {
+    return stream.write_mapped(source, offset);
+  });
+}
+
 Address Connection::local_address() const {
   const Lock lock = locked();
   return local_address_;
@@ -172,7 +213,7 @@ Address Connection::local_address() const {
 
 Options Connection::options() const {
   const Lock lock = locked();
-  return options_;
+  return settings_.options;
 }
 
 Statistics Connection::statistics() const {

@@ -1,26 +1,6 @@
 #include "core/socket/endpoint.h"
 
-#include <algorithm>
-#include <utility>
-
 namespace weir::sockets {
-
-Watcher::Watcher(transport::Runtime& runtime)
-    : mutex_(runtime.make_mutex()), woken_(runtime.make_condition()) {}
-
-void Watcher::wake() {
-  const Lock lock(*mutex_);
-  was_woken_ = true;
-  woken_->notify_all();
-}
-
-transport::Wake Watcher::sleep(transport::Time deadline, const char* reason) {
-  const Lock lock(*mutex_);
-  const transport::Wake wake =
-      was_woken_ ? transport::Wake::kNotified : woken_->wait(*mutex_, deadline, reason);
-  was_woken_ = false;
-  return wake;
-}
 
 Endpoint::Endpoint(const Progress& progress)
     : mutex_(progress.runtime().make_mutex()),

@@ -13,20 +13,13 @@ namespace weir::sockets {
 
 using Lock = std::unique_lock<transport::Mutex>;
 
-// One task's wait for any of several endpoints. Its mutex is taken last of all.
+// Hears that an endpoint's readiness may have changed.
 class Watcher {
  public:
-  explicit Watcher(transport::Runtime& runtime);
+  virtual ~Watcher() = default;
 
-  void wake();
-
-  // Returns at once if wake() was called since the last time.
-  transport::Wake sleep(transport::Time deadline, const char* reason);
-
- private:
-  std::unique_ptr<transport::Mutex> mutex_;
-  std::unique_ptr<transport::Condition> woken_;
-  bool was_woken_ = false;
+  // Called from any task, with the endpoint's lock held.
+  virtual void wake() = 0;
 };
 
 // A connection or a listening port: something that gets events, and that tasks wait for. Each has a

@@ -29,4 +29,16 @@ inline constexpr Error kQueuesTooSmall{
     std::errc::no_buffer_space,
     "the RDMA device's queues hold fewer than 8 requests; use another device"};
 
+inline constexpr Error kNoIomapSlot{
+    std::errc::not_enough_memory,
+    "the peer has no slot for another mapping; have it raise RDMA_IOMAPSIZE before it connects"};
+
+inline constexpr Error kBadMapping{
+    std::errc::invalid_argument,
+    "a mapping's size is impossible; choose from 1 byte to just under 4 GiB"};
+
+inline constexpr Error kNotMapped{
+    std::errc::invalid_argument,
+    "that memory is not mapped; give the address and size that riomap was given"};
+
 }  // namespace weir::sockets

@@ -11,23 +11,26 @@ namespace weir::sockets {
 
 Result<std::shared_ptr<ListeningPort>> ListeningPort::listen(Progress& progress,
                                                              const Address& local,
-                                                             const Options& options, int backlog) {
+                                                             const Settings& settings,
+                                                             int backlog) {
+  const Result<Settings> resolved = resolve(settings);
+  if (!resolved) return resolved.error();
   backlog = std::max(backlog, 1);
   return progress.keep([&]() -> Result<std::shared_ptr<ListeningPort>> {
     auto acceptor = progress.transport().listen(local, backlog);
     if (!acceptor) return acceptor.error();
-    return std::make_shared<ListeningPort>(progress, std::move(*acceptor), options, backlog);
+    return std::make_shared<ListeningPort>(progress, std::move(*acceptor), *resolved, backlog);
   });
 }
 
 ListeningPort::ListeningPort(Progress& progress, std::unique_ptr<transport::Acceptor> acceptor,
-                             const Options& options, int backlog)
+                             const Settings& settings, int backlog)
     : Endpoint(progress),
       progress_(progress),
       runtime_(progress.runtime()),
       id_(acceptor->id()),
       local_address_(acceptor->local_address()),
-      options_(options),
+      settings_(settings),
       backlog_(static_cast<std::size_t>(backlog)),
       acceptor_(std::move(acceptor)) {}
 
@@ -82,7 +85,7 @@ void ListeningPort::on_request(transport::Event& event) {
   lock.unlock();
 
   const Status accepted = Connection::accept(progress_, std::move(event.queue_pair), *peer,
-                                             options_, shared_from_this());
+                                             settings_, shared_from_this());
   if (accepted) return;
   lock.lock();
   --handshakes_;

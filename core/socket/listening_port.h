@@ -6,6 +6,7 @@
 
 #include "core/socket/endpoint.h"
 #include "core/socket/progress.h"
+#include "core/socket/settings.h"
 
 namespace weir::sockets {
 
@@ -15,10 +16,10 @@ class Connection;
 class ListeningPort final : public Endpoint, public std::enable_shared_from_this<ListeningPort> {
  public:
   static Result<std::shared_ptr<ListeningPort>> listen(Progress& progress, const Address& local,
-                                                       const Options& options, int backlog);
+                                                       const Settings& settings, int backlog);
 
   ListeningPort(Progress& progress, std::unique_ptr<transport::Acceptor> acceptor,
-                const Options& options, int backlog);
+                const Settings& settings, int backlog);
 
   [[nodiscard]] transport::EndpointId id() const { return id_; }
   [[nodiscard]] Address local_address() const { return local_address_; }
@@ -45,7 +46,7 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
   transport::Runtime& runtime_;
   const transport::EndpointId id_;
   const Address local_address_;
-  const Options options_;
+  const Settings settings_;
   const std::size_t backlog_;
 
   std::unique_ptr<transport::Acceptor> acceptor_;  // Until closed.

@@ -6,6 +6,7 @@
 #include "core/socket/errors.h"
 #include "core/socket/listening_port.h"
 #include "core/socket/progress.h"
+#include "core/socket/sleeper.h"
 #include "weir/stack.h"
 
 namespace weir {
@@ -38,7 +39,7 @@ class PollSet {
   }
 
   // From now on, whatever changes after a scan() wakes the watcher.
-  Watcher& watch(transport::Runtime& runtime) {
+  Sleeper& watch(transport::Runtime& runtime) {
     watcher_.emplace(runtime);
     for_each_endpoint(&Endpoint::add_watcher);
     return *watcher_;
@@ -57,7 +58,7 @@ class PollSet {
   }
 
   std::span<PollEntry> entries_;
-  std::optional<Watcher> watcher_;
+  std::optional<Sleeper> watcher_;
 };
 
 }  // namespace sockets
@@ -77,7 +78,7 @@ Result<std::size_t> Stack::poll(std::span<PollEntry> entries, Duration timeout) 
   }
   if (now() >= deadline) return timeout > Duration::zero() ? set.scan() : 0;
 
-  sockets::Watcher& watcher = set.watch(runtime);
+  sockets::Sleeper& watcher = set.watch(runtime);
   for (auto wake = transport::Wake::kNotified;; wake = watcher.sleep(deadline, "in poll")) {
     const std::size_t ready = set.scan();
     if (ready != 0 || now() >= deadline) return ready;

@@ -6,22 +6,18 @@
 #include "core/socket/deadline.h"
 #include "core/socket/listening_port.h"
 #include "core/socket/progress.h"
-#include "core/socket/sizes.h"
+#include "core/socket/sleeper.h"
 
 namespace weir {
 
 Result<Listener> Stack::listen(const Address& local, const Options& options, int backlog) {
-  const Result<Options> sizes = sockets::resolve_sizes(options);
-  if (!sizes) return sizes.error();
-  auto port = sockets::ListeningPort::listen(progress_, local, *sizes, backlog);
+  auto port = sockets::ListeningPort::listen(progress_, local, {options}, backlog);
   if (!port) return port.error();
   return Listener(std::move(*port));
 }
 
 Result<Socket> Stack::start_connect(const Address& peer, const Options& options) {
-  const Result<Options> sizes = sockets::resolve_sizes(options);
-  if (!sizes) return sizes.error();
-  auto connection = sockets::Connection::connect(progress_, peer, *sizes);
+  auto connection = sockets::Connection::connect(progress_, peer, {options});
   if (!connection) return connection.error();
   return Socket(std::move(*connection));
 }
@@ -40,7 +36,7 @@ Duration Stack::now() const { return progress_.runtime().now(); }
 
 void Stack::sleep_for(Duration duration) {
   const transport::Time deadline = sockets::deadline_after(now(), duration);
-  sockets::Watcher nobody(progress_.runtime());
+  sockets::Sleeper nobody(progress_.runtime());
   while (now() < deadline) nobody.sleep(deadline, "for time to pass");
 }
 

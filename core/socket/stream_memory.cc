@@ -11,7 +11,7 @@ using transport::Access;
 using transport::Region;
 
 constexpr std::uint32_t kSpare = protocol::ReceiveCredit::kSpareReceives;
-constexpr std::uint32_t kEntryBytes = protocol::Entry::kBytes;
+constexpr std::uint32_t kEntryBytes = protocol::Framing::kScratchBytes;
 
 static_assert(Options::kMinQueueSize > kSpare, "the smallest device must leave a credit to grant");
 static_assert(Options::kMaxInlineBytes <= transport::Batch::kMaxInlineBytes);
@@ -28,7 +28,9 @@ protocol::ExposedBuffer exposed(const Region& region) {
 
 }  // namespace
 
-Result<protocol::Setup> StreamMemory::provide(transport::QueuePair& queue_pair, Options& options) {
+Result<protocol::Setup> StreamMemory::provide(transport::QueuePair& queue_pair,
+                                              Settings& settings) {
+  Options& options = settings.options;
   const Result<transport::QueueSizes> granted =
       queue_pair.create({options.send_queue_size, options.receive_queue_size + kSpare,
                          std::max(options.inline_bytes, kEntryBytes)});
@@ -51,7 +53,10 @@ Result<protocol::Setup> StreamMemory::provide(transport::QueuePair& queue_pair, 
   const bool is_iwarp = queue_pair.limits().is_iwarp;
   allocate(send_ring_, options.send_buffer_bytes, Access::kLocal);
   allocate(receive_ring_, options.receive_buffer_bytes, Access::kRemoteWrite);
-  allocate(table_, protocol::PeerBuffers::kTableBytes, Access::kRemoteWrite);
+  peer_mappings_.resize(settings.iomap_slots);
+  allocate(table_,
+           protocol::PeerBuffers::kTableBytes + settings.iomap_slots * protocol::Mapping::kBytes,
+           Access::kRemoteWrite);
   if (granted->inline_bytes < kEntryBytes) {
     allocate(slot_scratch_, std::size_t{options.send_queue_size} * kEntryBytes, Access::kLocal);
   }
@@ -69,7 +74,38 @@ Result<protocol::Setup> StreamMemory::provide(transport::QueuePair& queue_pair, 
                          .send_ring = local(send_ring_),
                          .receive_words = local(receive_words_),
                          .receive_ring = exposed(*receive_ring_),
-                         .table = exposed(*table_)};
+                         .table = exposed(*table_),
+                         .mappings = peer_mappings_};
 }
+
+Result<std::uint32_t> StreamMemory::map(transport::QueuePair& queue_pair,
+                                        std::span<std::byte> memory, std::uint32_t slots) {
+  if (memory.empty() || memory.size() > UINT32_MAX) return kBadMapping;
+  const auto slot = static_cast<std::uint32_t>(std::find(mapped_.begin(), mapped_.end(), nullptr) -
+                                               mapped_.begin());
+  if (slot >= slots) return kNoIomapSlot;
+  Result<std::unique_ptr<Region>> region = queue_pair.expose(memory);
+  if (!region) return region.error();
+  if (slot == mapped_.size()) mapped_.emplace_back();
+  mapped_[slot] = std::move(*region);
+  return slot;
+}
+
+protocol::Entry StreamMemory::mapped_at(std::uint32_t slot) const {
+  return exposed(*mapped_[slot]).entry();
+}
+
+Status StreamMemory::unmap(std::span<std::byte> memory) {
+  for (std::unique_ptr<Region>& region : mapped_) {
+    if (region && region->bytes().data() == memory.data() &&
+        region->bytes().size() == memory.size()) {
+      region.reset();
+      return {};
+    }
+  }
+  return kNotMapped;
+}
+
+void StreamMemory::unmap_all() { mapped_.clear(); }
 
 }  // namespace weir::sockets

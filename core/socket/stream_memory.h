@@ -1,27 +1,39 @@
 #pragma once
 
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "core/protocol/stream.h"
+#include "core/socket/settings.h"
 #include "core/transport/queue_pair.h"
-#include "weir/options.h"
 #include "weir/result.h"
 
 namespace weir::sockets {
 
-// The registered memory of one stream. The peer can write only the receive ring and the table.
+// The registered memory of one stream. The peer can write only the receive ring, the table, and
+// what the program mapped.
 class StreamMemory {
  public:
-  // Creates the queues and the memory, and lowers `options` to what the device gave. The Setup
+  // Creates the queues and the memory, and lowers the sizes to what the device gave. The Setup
   // lacks only its counters and first sequence number.
-  Result<protocol::Setup> provide(transport::QueuePair& queue_pair, Options& options);
+  Result<protocol::Setup> provide(transport::QueuePair& queue_pair, Settings& settings);
+
+  // Lets the peer write the program's `memory`, and returns the lowest of `slots` that was free.
+  Result<std::uint32_t> map(transport::QueuePair& queue_pair, std::span<std::byte> memory,
+                            std::uint32_t slots);
+  [[nodiscard]] protocol::Entry mapped_at(std::uint32_t slot) const;
+  Status unmap(std::span<std::byte> memory);
+  void unmap_all();
 
  private:
   std::unique_ptr<transport::Region> send_ring_;
   std::unique_ptr<transport::Region> receive_ring_;
   std::unique_ptr<transport::Region> table_;
-  std::unique_ptr<transport::Region> slot_scratch_;   // Only if an entry cannot go inline.
-  std::unique_ptr<transport::Region> receive_words_;  // Only on iWARP.
+  std::unique_ptr<transport::Region> slot_scratch_;         // Only if an entry cannot go inline.
+  std::unique_ptr<transport::Region> receive_words_;        // Only on iWARP.
+  std::vector<std::unique_ptr<transport::Region>> mapped_;  // By slot.
+  std::vector<protocol::Mapping> peer_mappings_;
 };
 
 }  // namespace weir::sockets

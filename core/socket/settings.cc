@@ -1,6 +1,6 @@
-#include "core/socket/sizes.h"
+#include "core/socket/settings.h"
 
-#include <algorithm>
+#include "core/protocol/wire.h"
 
 namespace weir::sockets {
 namespace {
@@ -20,7 +20,9 @@ bool is_queue_size(std::uint32_t size) {
 
 }  // namespace
 
-Result<Options> resolve_sizes(Options options) {
+Result<Settings> resolve(Settings settings) {
+  settings.iomap_slots = protocol::expressible_iomap_slots(settings.iomap_slots);
+  Options& options = settings.options;
   for (std::size_t* bytes : {&options.send_buffer_bytes, &options.receive_buffer_bytes}) {
     if (*bytes == Options::kAutomatic) *bytes = kAutomaticBufferBytes;
   }
@@ -39,7 +41,7 @@ Result<Options> resolve_sizes(Options options) {
   if (options.inline_bytes > Options::kMaxInlineBytes) {
     return invalid("the inline size is impossible; choose from 0 to 1024 bytes");
   }
-  return options;
+  return settings;
 }
 
 }  // namespace weir::sockets

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "weir/options.h"
+#include "weir/result.h"
+
+namespace weir::sockets {
+
+// What a connection is made with: the public options, and what only the C API sets.
+struct Settings {
+  Options options;
+  std::uint32_t iomap_slots = 0;  // How many mappings the peer may announce.
+};
+
+// The settings with every automatic size chosen, or what is wrong with them.
+Result<Settings> resolve(Settings settings);
+
+}  // namespace weir::sockets
