@@ -1,0 +1,26 @@
+// What a socket has that TCP's do not. On a descriptor that is not one of Weir's sockets, these
+// fail with bad_file_descriptor.
+#pragma once
+
+#include <memory>
+
+#include "core/socket/connection.h"
+#include "core/socket/settings.h"
+#include "weir/result.h"
+
+namespace weir::posix {
+
+// Whether the descriptor is one of Weir's sockets or epoll sets.
+bool is_weirs(int fd);
+
+// The sizes that the socket will ask for, or once it is connected, those that it was granted.
+Result<sockets::Settings> settings_of(int fd);
+
+// Fails with invalid_argument once connect() was called. Accepted sockets inherit a listener's.
+Status set_settings(int fd, const sockets::Settings& settings);
+
+// The connection under a socket, whose calls wait as the socket's own would: it has the socket's
+// O_NONBLOCK and time-outs. Fails with not_connected unless RDMA carries it in this process.
+Result<std::shared_ptr<sockets::Connection>> connection_of(int fd);
+
+}  // namespace weir::posix
