@@ -3,11 +3,55 @@ load("//tools/bazel:rules.bzl", "weir_library")
 # What goes into a run and comes out of it. Plain data, with no SystemC.
 weir_library(
     name = "parameters",
+    srcs = ["parameters.cc"],
     hdrs = [
         "adversity.h",
         "counters.h",
         "observer.h",
         "profile.h",
+        "random.h",
     ],
     visibility = ["//backends/sim:__pkg__"],
+    deps = ["//tools/bazel:fmt"],
+)
+
+# The hardware. SystemC shows only in the headers among `srcs`.
+weir_library(
+    name = "model",
+    srcs = [
+        "adapter.cc",
+        "completion_writer.cc",
+        "completion_writer.h",
+        "contexts.h",
+        "doorbell.cc",
+        "doorbell.h",
+        "environment.cc",
+        "kernel.cc",
+        "link.cc",
+        "link.h",
+        "packet.h",
+        "pcie.cc",
+        "pcie.h",
+        "receive_engine.cc",
+        "receive_engine.h",
+        "send_engine.cc",
+        "send_engine.h",
+        "stage.h",
+        "wqe.cc",
+    ],
+    hdrs = [
+        "adapter.h",
+        "containers.h",
+        "environment.h",
+        "host_memory.h",
+        "kernel.h",
+        "mlx5.h",
+        "wqe.h",
+    ],
+    visibility = ["//backends/sim:__pkg__"],
+    deps = [
+        ":parameters",
+        "//tools/bazel:fmt",
+        "//tools/bazel:systemc",
+    ],
 )

@@ -31,7 +31,7 @@ class Cluster {
   // For run(), faults and figures, and for hosts that use their Transport directly.
   [[nodiscard]] Simulation& simulation() { return simulation_; }
 
-  HostId add_host(std::string_view address, HostSettings settings = {});
+  HostId add_host(std::string_view address, const HostSettings& settings = {});
 
   // Starts a task of the host's program. When its last task returns, the program exits with
   // Progress::finish(). After that, or after Simulation::kill(), a task starts a new program.

@@ -44,8 +44,8 @@ struct Outcome {
 // Hosts with a Transport and a Runtime each, on one network and one clock. A process has at most
 // one at a time, and it outlives all that its transports and runtimes made.
 //
-// Tasks may call any member but add_host(), run() and unwind(). Code outside any task may use a
-// Transport or a Runtime too: a call that has to wait then runs the simulation meanwhile.
+// Tasks may call any member but add_host(), run(), settle() and unwind(). Code outside any task may
+// use a Transport or a Runtime too: a call that has to wait then runs the simulation meanwhile.
 class Simulation {
  public:
   explicit Simulation(Settings settings);
@@ -75,6 +75,9 @@ class Simulation {
   // task throws, it stops and throws the same. It may be called again.
   [[nodiscard]] Outcome run(transport::Duration limit = std::chrono::hours(1));
 
+  // Runs until nothing at all is left to happen, and says whether that was within `limit`.
+  bool settle(transport::Duration limit = std::chrono::hours(1));
+
   // Kills every host and unwinds its tasks. Call it before destroying anything that they use.
   void unwind();
 
@@ -91,6 +94,8 @@ class Simulation {
   // As SIGKILL: the host's queue pairs stop at once, its peers are told if the link is up, and its
   // tasks unwind. Tasks that are spawned later run as usual.
   void kill(HostId host);
+  [[nodiscard]] std::uint32_t times_killed(HostId host) const;
+  [[nodiscard]] bool is_caller_killed() const;
 
   // Each endpoint gets kFailed, at every call of this. Queue pairs flush, peers are not told, and
   // whatever asks the device for something new fails with kDeviceFailed.

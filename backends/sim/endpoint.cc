@@ -1,0 +1,197 @@
+#include "backends/sim/endpoint.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/transport/errors.h"
+
+namespace weir::sim {
+namespace {
+
+using transport::EventKind;
+using transport::QueueSizes;
+using Kind = Message::Kind;
+
+constexpr Error kOutOfOrder{std::errc::invalid_argument,
+                            "the queue pair is not in a state that allows this call"};
+constexpr Error kTooMuchPrivateData{std::errc::invalid_argument,
+                                    "a connection carries at most 56 bytes of private data"};
+
+// Half of all connections start just short of the 24-bit wrap.
+std::uint32_t pick_first_psn(Random& random) {
+  return mlx5::kMask24 - random.below(random.below(2) == 0 ? 64 : mlx5::kMask24);
+}
+
+}  // namespace
+
+Endpoint::Endpoint(Network& network, Host& host, const Address& local, const Address& peer)
+    : network_(network), host_(host), id_(host.add_endpoint(*this)), local_(local), peer_(peer) {
+  route_.send_psn = pick_first_psn(network.environment.random());
+}
+
+Endpoint::~Endpoint() {
+  disconnect();
+  host_.remove_endpoint(id_, driver_ ? &*driver_ : nullptr);
+}
+
+template <typename Action>
+void Endpoint::unless_changed_by(Picoseconds time, Action action) {
+  network_.scheduler.at(time, [&host = host_, id = id_, state = state_, action] {
+    Endpoint* endpoint = host.find_endpoint(id);
+    if (endpoint != nullptr && endpoint->state_ == state) action(*endpoint);
+  });
+}
+
+void Endpoint::resolve(std::optional<HostId> route) {
+  unless_changed_by(network_.after_step(), [route](Endpoint& self) {
+    if (!route) return self.fail(transport::kNoRoute);
+    self.route_.peer = *route;
+    self.state_ = State::kResolved;
+    self.host_.raise({EventKind::kRouteResolved, self.id_});
+  });
+}
+
+transport::DeviceLimits Endpoint::limits() const {
+  const Device& device = host_.device();
+  return {std::clamp(device.max_queue_depth, 1U, mlx5::kMaxRingEntries), device.is_iwarp};
+}
+
+Result<QueueSizes> Endpoint::create(QueueSizes wanted) {
+  if (host_.has_failed()) return transport::kDeviceFailed;
+  if (driver_ || state_ == State::kIdle) return kOutOfOrder;
+
+  wanted.send_depth = std::clamp(wanted.send_depth, 1U, limits().max_queue_depth);
+  wanted.receive_depth = std::clamp(wanted.receive_depth, 1U, limits().max_queue_depth);
+  std::optional<QueueSizes> granted;
+  while (!(granted = Driver::grant(wanted, host_.device()))) wanted.inline_bytes /= 2;
+
+  driver_.emplace(network_.environment, network_.scheduler, host_.id(), host_.adapter(), *granted,
+                  static_cast<std::uint32_t>(id_));
+  host_.add_queues(*driver_, id_);
+  network_.environment.log(host_.id(), "endpoint {} gets qp {}", id_, driver_->qpn());
+  return *granted;
+}
+
+Result<std::unique_ptr<transport::Region>> Endpoint::allocate(std::size_t bytes,
+                                                              transport::Access access) {
+  return host_.allocate(id_, bytes, access);
+}
+
+Status Endpoint::connect(std::span<const std::byte> private_data) {
+  return offer(State::kResolved, State::kConnecting, Kind::kRequest, private_data);
+}
+
+Status Endpoint::accept(std::span<const std::byte> private_data) {
+  const Status status = offer(State::kRequested, State::kAccepting, Kind::kReply, private_data);
+  if (status && state_ == State::kAccepting) start_queue_pair();
+  return status;
+}
+
+Status Endpoint::offer(State from, State to, Kind kind, std::span<const std::byte> private_data) {
+  if (network_.scheduler.current().is_killed) return {};
+  if (host_.has_failed()) return transport::kDeviceFailed;
+  if (private_data.size() > transport::kMaxPrivateDataBytes) return kTooMuchPrivateData;
+  if (!driver_ || state_ != from) return kOutOfOrder;
+
+  Message message{.kind = kind,
+                  .source = local_,
+                  .destination = peer_,
+                  .qpn = driver_->qpn(),
+                  .first_psn = route_.send_psn};
+  std::ranges::copy(private_data, message.private_data.begin());
+  send(message);
+  state_ = to;
+  unless_changed_by(network_.environment.now() + Network::kSetUpTimeout,
+                    [](Endpoint& self) { self.fail(transport::kNoAnswer); });
+  return {};
+}
+
+void Endpoint::disconnect() {
+  if (driver_) host_.adapter().fail_queue_pair(driver_->qpn());
+  if (state_ == State::kDisconnecting) return;
+
+  const State state = std::exchange(state_, State::kClosed);
+  if (host_.has_failed()) return;
+  if (state == State::kRequested) send({Kind::kReject});
+  if (state == State::kAccepting || state == State::kEstablished) {
+    send({Kind::kDisconnect});
+    state_ = State::kDisconnecting;
+  }
+}
+
+void Endpoint::receive(const Message& message) {
+  switch (message.kind) {
+    case Kind::kRequest:
+      learn_peer(message);
+      state_ = State::kRequested;
+      return;
+
+    case Kind::kReply:
+      learn_peer(message);
+      if (state_ != State::kConnecting) return send({Kind::kReject});
+      start_queue_pair();
+      send({Kind::kReady});
+      state_ = State::kEstablished;
+      return host_.raise({EventKind::kEstablished, id_, nullptr, message.private_data});
+
+    case Kind::kReady:
+      if (state_ != State::kAccepting) return;
+      state_ = State::kEstablished;
+      return host_.raise({EventKind::kEstablished, id_});
+
+    case Kind::kReject:
+      if (state_ == State::kConnecting || state_ == State::kAccepting) fail(transport::kRefused);
+      return;
+
+    case Kind::kDisconnect:
+    case Kind::kDisconnected:
+      if (state_ == State::kConnecting) return fail(transport::kRefused);
+      if (std::exchange(state_, State::kClosed) == State::kClosed) return;
+      if (message.kind == Kind::kDisconnect) send({Kind::kDisconnected});
+      // On InfiniBand and RoCE the queue pair goes on until this end disconnects too.
+      if (host_.device().is_iwarp) disconnect();
+      return host_.raise({EventKind::kDisconnected, id_});
+  }
+}
+
+void Endpoint::learn_peer(const Message& message) {
+  peer_id_ = message.from;
+  route_.peer = message.from_host;
+  route_.peer_qpn = message.qpn;
+  route_.receive_psn = message.first_psn;
+}
+
+void Endpoint::start_queue_pair() { host_.adapter().connect_queue_pair(driver_->qpn(), route_); }
+
+void Endpoint::send(Message message) {
+  message.from_host = host_.id();
+  message.from = id_;
+  message.to_host = route_.peer;
+  message.to = peer_id_;
+  last_arrival_ = std::max(last_arrival_, network_.after_step());
+  network_.send(last_arrival_, message);
+}
+
+void Endpoint::fail(const Error& error) {
+  disconnect();
+  state_ = State::kClosed;
+  host_.raise({.kind = EventKind::kFailed, .endpoint = id_, .error = error});
+}
+
+Status Endpoint::post(const transport::Batch& batch) {
+  if (host_.has_failed()) return transport::kDeviceFailed;
+  return driver_ ? driver_->post(batch) : kOutOfOrder;
+}
+
+Status Endpoint::post_receives(std::span<const transport::Receive> receives) {
+  if (host_.has_failed()) return transport::kDeviceFailed;
+  return driver_ ? driver_->post_receives(receives) : kOutOfOrder;
+}
+
+Result<std::size_t> Endpoint::poll(std::span<transport::Completion> completions) {
+  return driver_ ? driver_->poll(completions) : kOutOfOrder;
+}
+
+Status Endpoint::arm() { return driver_ ? driver_->arm() : kOutOfOrder; }
+
+}  // namespace weir::sim

@@ -1,0 +1,308 @@
+#include "backends/sim/host.h"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "backends/sim/endpoint.h"
+#include "backends/sim/pages.h"
+#include "core/transport/errors.h"
+
+namespace weir::sim {
+namespace {
+
+using transport::EndpointId;
+using transport::Event;
+using transport::EventKind;
+
+constexpr Error kProtectionBroken{std::errc::connection_aborted,
+                                  "the adapter ended the connection, which broke its protection"};
+
+// Whether a listener on `local` takes connections to `destination`, on the same port.
+bool covers(const Address& local, const Address& destination) {
+  if (local.is_wildcard()) return local.is_ipv6() || !destination.is_ipv6();
+  return local == destination;
+}
+
+std::size_t whole_pages(std::size_t bytes) {
+  return (bytes + Pages::kPageBytes - 1) / Pages::kPageBytes * Pages::kPageBytes;
+}
+
+const char* name_of(EventKind kind) {
+  constexpr std::array kNames{"route resolved", "connect request", "established",
+                              "disconnected",   "failed",          "completion event"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+}  // namespace
+
+class Host::Acceptor final : public transport::Acceptor {
+ public:
+  Acceptor(Host& host, const Address& local)
+      : host_(host), id_(host.next_endpoint_++), local_(local) {
+    host_.acceptors_.emplace(local.port(), this);
+    ++host_.resources_.acceptors;
+  }
+  ~Acceptor() override {
+    host_.close_acceptor(*this);
+    --host_.resources_.acceptors;
+  }
+
+  [[nodiscard]] EndpointId id() const override { return id_; }
+  [[nodiscard]] Address local_address() const override { return local_; }
+
+ private:
+  Host& host_;
+  EndpointId id_;
+  Address local_;
+};
+
+class Host::Region final : public transport::Region {
+ public:
+  // Each endpoint is a protection domain of its own.
+  Region(Host& host, EndpointId owner, std::size_t bytes, HostMemory::Use allowed)
+      : host_(host),
+        owner_(owner),
+        pages_(bytes),
+        key_(host.adapter_.register_memory(pages_.bytes(), static_cast<std::uint32_t>(owner),
+                                           allowed)) {
+    ++host_.resources_.regions;
+    host_.resources_.locked_bytes += whole_pages(bytes);
+  }
+
+  ~Region() override {
+    if (host_.find_endpoint(owner_) == nullptr) {
+      host_.network_.environment.report_violation(host_.id_, "a region outlived endpoint {}",
+                                                  owner_);
+    }
+    host_.adapter_.deregister_memory(key_);
+    --host_.resources_.regions;
+    host_.resources_.locked_bytes -= whole_pages(pages_.bytes().size());
+  }
+
+  [[nodiscard]] std::span<std::byte> bytes() const override { return pages_.bytes(); }
+  [[nodiscard]] std::uint32_t local_key() const override { return key_; }
+  [[nodiscard]] std::uint32_t remote_key() const override { return key_; }
+
+ private:
+  Host& host_;
+  EndpointId owner_;
+  Pages pages_;
+  std::uint32_t key_;
+};
+
+Host::Host(Network& network, HostId id, const Device& device)
+    : network_(network),
+      id_(id),
+      device_(device),
+      runtime_(network.environment, network.scheduler, id),
+      adapter_(network.fabric.add_adapter(*this, device.is_iwarp)) {}
+
+// A request's endpoint calls back as it is destroyed.
+Host::~Host() { std::exchange(events_, {}).clear(); }
+
+bool Host::has_address(const Address& address) const {
+  return std::ranges::find(addresses_, address.with_port(0)) != addresses_.end();
+}
+
+Resources Host::resources() const {
+  Resources resources = resources_;
+  resources.queue_pairs = endpoints_.size();
+  return resources;
+}
+
+// The kernel's backlog counts only requests whose events are not yet taken, and is not modeled.
+Result<std::unique_ptr<transport::Acceptor>> Host::listen(const Address& local, int /*backlog*/) {
+  if (has_failed_) return transport::kDeviceFailed;
+  if (!can_bind(local)) return transport::kNotAnRdmaAddress;
+  const Result<Address> bound = claim_port(local);
+  if (!bound) return bound.error();
+  return {std::make_unique<Acceptor>(*this, *bound)};
+}
+
+Result<std::unique_ptr<transport::QueuePair>> Host::resolve(const Address& peer,
+                                                            const Address& local) {
+  if (has_failed_) return transport::kDeviceFailed;
+  if (!can_bind(local)) return transport::kNotAnRdmaAddress;
+
+  const std::optional<Address> source = local.is_wildcard() ? source_for(peer) : local;
+  const Result<Address> bound = claim_port(source.value_or(local).with_port(local.port()));
+  if (!bound) return bound.error();
+
+  std::optional<HostId> route = is_loopback(peer) ? id_ : network_.find_host(peer);
+  if (!source || source->is_ipv6() != peer.is_ipv6()) route.reset();
+  auto endpoint = std::make_unique<Endpoint>(network_, *this, *bound, peer);
+  endpoint->resolve(route);
+  return {std::move(endpoint)};
+}
+
+bool Host::can_bind(const Address& local) const {
+  return local.is_wildcard() || is_loopback(local) || has_address(local);
+}
+
+bool Host::is_taken(const Address& local) const {
+  const auto [begin, end] = acceptors_.equal_range(local.port());
+  return std::any_of(begin, end, [&](const auto& entry) {
+    const Address other = entry.second->local_address();
+    return covers(other, local) || covers(local, other);
+  });
+}
+
+Result<Address> Host::claim_port(const Address& local) {
+  constexpr std::uint32_t kFirstFreePort = 32768;
+  constexpr std::uint32_t kFreePorts = 28232;
+
+  if (local.port() != 0 && !is_taken(local)) return local;
+  for (std::uint32_t tries = 0; local.port() == 0 && tries < kFreePorts; ++tries) {
+    const Address candidate =
+        local.with_port(static_cast<std::uint16_t>(kFirstFreePort + ports_picked_++ % kFreePorts));
+    if (!is_taken(candidate)) return candidate;
+  }
+  return transport::kAddressInUse;
+}
+
+std::optional<Address> Host::source_for(const Address& peer) const {
+  if (is_loopback(peer) || has_address(peer)) return peer;
+  for (const Address& address : addresses_) {
+    if (address.is_ipv6() == peer.is_ipv6()) return address;
+  }
+  return std::nullopt;
+}
+
+void Host::close_acceptor(const Acceptor& acceptor) {
+  const auto [begin, end] = acceptors_.equal_range(acceptor.local_address().port());
+  const auto entry = std::find_if(begin, end, [&](const auto& e) { return e.second == &acceptor; });
+  if (entry != end) acceptors_.erase(entry);
+  // This refuses the requests that nobody has seen.
+  std::erase_if(events_, [&](const Event& event) { return event.endpoint == acceptor.id(); });
+}
+
+std::optional<Event> Host::wait(transport::Time deadline) {
+  Scheduler& scheduler = network_.scheduler;
+  const Picoseconds end = to_picoseconds(deadline);
+  scheduler.maybe_preempt();
+  while (!scheduler.check_killed() && !std::exchange(interrupted_, false)) {
+    if (!events_.empty()) {
+      Event event = std::move(events_.front());
+      events_.pop_front();
+      Endpoint* endpoint = find_endpoint(event.endpoint);
+      if (endpoint != nullptr && event.kind == EventKind::kCompletion) endpoint->on_event_taken();
+      return event;
+    }
+    if (network_.environment.now() >= end) break;
+    scheduler.wait(&waiters_, end, "for an RDMA event", Scheduler::OnKill::kWake);
+  }
+  return std::nullopt;
+}
+
+void Host::interrupt() {
+  interrupted_ = true;
+  network_.scheduler.notify_all(waiters_, network_.environment.profile().cpu.wake);
+}
+
+void Host::raise(Event event) {
+  Environment& environment = network_.environment;
+  environment.record(id_, event.endpoint, static_cast<std::uint8_t>(event.kind));
+  environment.log(id_, "endpoint {}: {}{}{}", event.endpoint, name_of(event.kind),
+                  event.error ? "" : ": ", event.error ? "" : event.error.error().message());
+  events_.push_back(std::move(event));
+  network_.scheduler.notify_all(waiters_, environment.profile().cpu.wake + environment.delay());
+}
+
+void Host::on_completion_event(std::uint32_t cqn) {
+  const auto owner = owners_by_cqn_.find(cqn);
+  if (owner != owners_by_cqn_.end()) raise({EventKind::kCompletion, owner->second});
+}
+
+void Host::on_queue_pair_error(std::uint32_t qpn) {
+  raise(
+      {.kind = EventKind::kFailed, .endpoint = owners_by_qpn_.at(qpn), .error = kProtectionBroken});
+}
+
+void Host::receive(const Message& message) {
+  if (has_failed_) return;
+  if (message.kind == Message::Kind::kRequest) return receive_request(message);
+  if (Endpoint* endpoint = find_endpoint(message.to)) return endpoint->receive(message);
+  if (message.kind == Message::Kind::kReply) {
+    network_.send(network_.after_step(), message.answer(Message::Kind::kReject));
+  }
+}
+
+void Host::receive_request(const Message& request) {
+  const auto [begin, end] = acceptors_.equal_range(request.destination.port());
+  const auto entry = std::find_if(begin, end, [&](const auto& e) {
+    return covers(e.second->local_address(), request.destination);
+  });
+  if (entry == end) {
+    return network_.send(network_.after_step(), request.answer(Message::Kind::kReject));
+  }
+  auto endpoint = std::make_unique<Endpoint>(network_, *this, request.destination, request.source);
+  endpoint->receive(request);
+  raise(
+      {EventKind::kConnectRequest, entry->second->id(), std::move(endpoint), request.private_data});
+}
+
+Endpoint* Host::find_endpoint(EndpointId id) const {
+  const auto entry = endpoints_.find(id);
+  return entry != endpoints_.end() ? entry->second : nullptr;
+}
+
+EndpointId Host::add_endpoint(Endpoint& endpoint) {
+  endpoints_.emplace(next_endpoint_, &endpoint);
+  return next_endpoint_++;
+}
+
+void Host::add_queues(const Driver& driver, EndpointId owner) {
+  owners_by_cqn_.emplace(driver.cqn(), owner);
+  owners_by_qpn_.emplace(driver.qpn(), owner);
+}
+
+void Host::remove_endpoint(EndpointId id, const Driver* driver) {
+  endpoints_.erase(id);
+  if (driver == nullptr) return;
+  owners_by_cqn_.erase(driver->cqn());
+  owners_by_qpn_.erase(driver->qpn());
+}
+
+Result<std::unique_ptr<transport::Region>> Host::allocate(EndpointId owner, std::size_t bytes,
+                                                          transport::Access access) {
+  if (has_failed_) return transport::kDeviceFailed;
+  if (refusal_in_ && (*refusal_in_)-- == 0) {
+    refusal_in_.reset();
+    return transport::kLockedMemoryLimit;
+  }
+  const std::size_t limit = device_.locked_memory_bytes;
+  const std::size_t room = limit - std::min(limit, resources_.locked_bytes);
+  if (bytes > room || whole_pages(bytes) > room) return transport::kLockedMemoryLimit;
+  try {
+    return {std::make_unique<Region>(*this, owner, bytes,
+                                     access == transport::Access::kRemoteWrite
+                                         ? HostMemory::Use::kRemoteWrite
+                                         : HostMemory::Use::kLocal)};
+  } catch (const std::bad_alloc&) {
+    return transport::kLockedMemoryLimit;
+  }
+}
+
+void Host::kill() {
+  network_.environment.log(id_, "the program is killed");
+  network_.scheduler.kill(id_);
+  acceptors_.clear();
+  for (const auto& entry : endpoints_) entry.second->disconnect();
+  std::exchange(events_, {}).clear();
+  interrupted_ = false;
+}
+
+void Host::fail_device() {
+  has_failed_ = true;
+  const auto tell = [&](EndpointId id) {
+    raise({.kind = EventKind::kFailed, .endpoint = id, .error = transport::kDeviceFailed});
+  };
+  for (const auto& entry : endpoints_) {
+    entry.second->disconnect();
+    tell(entry.first);
+  }
+  for (const auto& entry : acceptors_) tell(entry.second->id());
+}
+
+}  // namespace weir::sim

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+
+#include "backends/sim/scheduler.h"
+#include "core/transport/runtime.h"
+
+namespace weir::sim {
+
+// One host's threads and clock, in simulated time.
+class Runtime final : public transport::Runtime {
+ public:
+  Runtime(Environment& environment, Scheduler& scheduler, HostId host)
+      : environment_(environment), scheduler_(scheduler), host_(host) {}
+
+  transport::Time now() override { return to_time(environment_.now()); }
+  std::unique_ptr<transport::Mutex> make_mutex() override;
+  std::unique_ptr<transport::Condition> make_condition() override;
+  std::unique_ptr<transport::Task> spawn(const char* name, std::function<void()> body) override;
+  void pause() override;
+  void charge(std::size_t copied_bytes) override;
+
+  // Something that a spinning task may be looking for has changed.
+  void end_pauses() { scheduler_.notify_all(pausing_, 0); }
+
+ private:
+  class Mutex;
+  class Condition;
+  class Task;
+
+  Environment& environment_;
+  Scheduler& scheduler_;
+  HostId host_;
+  WaitList pausing_;
+};
+
+}  // namespace weir::sim

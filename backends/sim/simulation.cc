@@ -1,0 +1,178 @@
+#include "backends/sim/simulation.h"
+
+#include <stdexcept>
+#include <utility>
+
+#include "backends/sim/host.h"
+#include "backends/sim/network.h"
+
+namespace weir::sim {
+
+struct Simulation::State : Network {
+  using Network::Network;
+
+  Host& host(HostId id) { return *hosts.at(id); }
+
+  Picoseconds after(transport::Duration duration) const {
+    const Picoseconds span = to_picoseconds(duration);
+    return span < kNoTime - environment.now() ? environment.now() + span : kNoTime;
+  }
+
+  Address unused_address(std::string_view text) const {
+    const Address address = parse_host_address(text);
+    if (find_host(address)) {
+      throw std::invalid_argument(fmt::format("a host has the address {} already", text));
+    }
+    return address;
+  }
+
+  std::string describe_tasks() {
+    std::string lines;
+    for (const auto& entry : scheduler.threads()) {
+      const Thread& thread = *entry.second;
+      lines += fmt::format("\n  host {}: task '{}' waits {}", names[thread.host], thread.name,
+                           thread.reason);
+    }
+    return lines;
+  }
+
+  std::vector<std::string> names;
+  std::vector<std::uint32_t> kills;
+};
+
+Simulation::Simulation(Settings settings)
+    : state_(
+          std::make_unique<State>(settings.seed, settings.profile, std::move(settings.observer))) {
+  set_adversity(settings.adversity);
+}
+
+Simulation::~Simulation() { unwind(); }
+
+HostId Simulation::add_host(std::string_view address, const Device& device) {
+  const Address parsed = state_->unused_address(address);
+  if (state_->kernel.has_started()) {
+    throw std::logic_error(fmt::format(
+        "there is no host {}, and it is too late to add one; name it before the first run",
+        address));
+  }
+  const auto id = static_cast<HostId>(state_->hosts.size());
+  state_->hosts.emplace_back(std::make_unique<Host>(*state_, id, device))->add_address(parsed);
+  state_->names.emplace_back(address);
+  state_->kills.push_back(0);
+  return id;
+}
+
+void Simulation::add_address(HostId host, std::string_view address) {
+  state_->host(host).add_address(state_->unused_address(address));
+}
+
+std::optional<HostId> Simulation::find_host(std::string_view address) const {
+  return state_->find_host(parse_host_address(address));
+}
+
+transport::Transport& Simulation::transport(HostId host) { return state_->host(host); }
+
+transport::Runtime& Simulation::runtime(HostId host) { return state_->host(host).runtime(); }
+
+void Simulation::spawn(HostId host, std::string name, std::function<void()> body) {
+  state_->scheduler.spawn(state_->host(host).id(), std::move(name), true, std::move(body));
+}
+
+void Simulation::at(transport::Time time, std::function<void()> action) {
+  state_->scheduler.at(to_picoseconds(time), std::move(action));
+}
+
+void Simulation::sleep_for(transport::Duration duration) {
+  state_->scheduler.wait(nullptr, state_->after(duration), "for time to pass",
+                         Scheduler::OnKill::kWake);
+  state_->scheduler.check_killed();
+}
+
+Outcome Simulation::run(transport::Duration limit) {
+  const auto seconds = [](Picoseconds time) { return static_cast<double>(time) / kSecond; };
+  switch (state_->scheduler.run(Scheduler::Until::kTasksEnd, state_->after(limit))) {
+    case Kernel::End::kStopped:
+      break;
+    case Kernel::End::kNothingLeft:
+      return {Outcome::Kind::kDeadlock,
+              fmt::format("deadlock: no task has run since {:.6f} s, and none can be woken{}",
+                          seconds(state_->scheduler.last_activity()), state_->describe_tasks())};
+    case Kernel::End::kTimeUp:
+      return {Outcome::Kind::kTimeLimit,
+              fmt::format("time limit: tasks have not ended after {:.6f} s of simulated time{}",
+                          seconds(state_->environment.now()), state_->describe_tasks())};
+  }
+  return {};
+}
+
+bool Simulation::settle(transport::Duration limit) {
+  return state_->scheduler.run(Scheduler::Until::kNothingLeft, state_->after(limit)) ==
+         Kernel::End::kNothingLeft;
+}
+
+void Simulation::unwind() {
+  set_adversity({});
+  for (const auto& host : state_->hosts) kill(host->id());
+  state_->scheduler.unwind();
+}
+
+transport::Time Simulation::now() const { return to_time(state_->environment.now()); }
+
+void Simulation::set_adversity(const Adversity& adversity) {
+  state_->environment.set_adversity(adversity);
+}
+
+void Simulation::set_link_up(HostId host, bool up) {
+  state_->environment.log(host, "the link goes {}", up ? "up" : "down");
+  state_->fabric.set_link_up(host, up);
+}
+
+void Simulation::set_partitioned(HostId a, HostId b, bool partitioned) {
+  state_->environment.log(a, "the path to host {} is {}", b, partitioned ? "cut" : "restored");
+  state_->fabric.set_partitioned(a, b, partitioned);
+}
+
+void Simulation::kill(HostId host) {
+  state_->host(host).kill();
+  ++state_->kills[host];
+}
+
+std::uint32_t Simulation::times_killed(HostId host) const { return state_->kills.at(host); }
+
+bool Simulation::is_caller_killed() const { return state_->scheduler.current().is_killed; }
+
+void Simulation::fail_device(HostId host) { state_->host(host).fail_device(); }
+
+void Simulation::set_locked_memory_limit(HostId host, std::size_t bytes) {
+  state_->host(host).device().locked_memory_bytes = bytes;
+}
+
+void Simulation::refuse_registration(HostId host, std::uint32_t after) {
+  state_->host(host).refuse_registration(after);
+}
+
+void Simulation::stop_faults() {
+  set_adversity({});
+  state_->fabric.repair();
+  for (const auto& host : state_->hosts) host->refuse_registration(std::nullopt);
+}
+
+const Counters& Simulation::counters(HostId host) const {
+  return state_->host(host).adapter().counters();
+}
+
+Counters Simulation::counters() const {
+  Counters total;
+  for (const auto& host : state_->hosts) total += host->adapter().counters();
+  return total;
+}
+
+Resources Simulation::resources(HostId host) const { return state_->host(host).resources(); }
+
+const std::vector<std::string>& Simulation::violations() const {
+  return state_->environment.violations();
+}
+
+std::uint64_t Simulation::digest() const { return state_->environment.digest(); }
+
+}  // namespace weir::sim

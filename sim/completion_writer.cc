@@ -1,0 +1,116 @@
+#include "sim/completion_writer.h"
+
+#include <algorithm>
+
+namespace weir::sim {
+
+using mlx5::CqeOpcode;
+using mlx5::Syndrome;
+
+void CompletionWriter::complete_request(QueuePairContext& qp, Syndrome syndrome) {
+  Requester& requester = qp.requester;
+  const Wqe& wqe = requester.requests.front().wqe;
+  if (checksum(qp.layout.send_ring, wqe.index * mlx5::kBlockBytes, wqe.bytes) != wqe.checksum) {
+    environment_.report_violation(contexts_.host, "qp {}: WQE {} was overwritten while live",
+                                  qp.number, wqe.index);
+  }
+  if (wqe.signalled || syndrome != Syndrome::kNone) {
+    const CqeOpcode opcode =
+        syndrome == Syndrome::kNone ? CqeOpcode::kRequest : CqeOpcode::kRequestError;
+    enqueue({qp.number, 0, 0, wqe.index, opcode, wqe.opcode, syndrome}, requester.last_completion);
+  }
+  requester.requests.pop();
+  ++requester.retired;
+}
+
+void CompletionWriter::complete_receive(QueuePairContext& qp, CqeOpcode opcode, std::uint32_t bytes,
+                                        std::uint32_t immediate) {
+  enqueue({qp.number, bytes, immediate, qp.responder.receives_used++, opcode, {}, Syndrome::kNone},
+          qp.responder.last_completion);
+}
+
+void CompletionWriter::fail_receive(QueuePairContext& qp, Syndrome syndrome) {
+  enqueue({qp.number, 0, 0, qp.responder.receives_used++, CqeOpcode::kReceiveError, {}, syndrome},
+          qp.responder.last_completion);
+}
+
+void CompletionWriter::fail(QueuePairContext& qp) {
+  if (qp.state != QueuePairContext::State::kError) {
+    environment_.log(contexts_.host, "qp {} enters the error state", qp.number);
+  }
+  qp.state = QueuePairContext::State::kError;
+  while (!qp.requester.requests.empty()) complete_request(qp, Syndrome::kFlushed);
+  while (qp.has_receive()) fail_receive(qp, Syndrome::kFlushed);
+}
+
+// Arming acts at once, and on later CQEs only, which is the least that verbs promise.
+void CompletionWriter::arm(const mlx5::ArmDoorbell& doorbell) {
+  CompletionQueueContext* cq = contexts_.completion_queues.find(doorbell.cqn);
+  if (cq == nullptr) return;
+  cq->armed = !environment_.chooses(&Adversity::early_event);
+  if (!cq->armed) {
+    ++contexts_.counters.completion_events;
+    contexts_.interrupts.on_completion_event(doorbell.cqn);
+  }
+}
+
+void CompletionWriter::write_all() {
+  while (!completions_.empty()) write(completions_.pop());
+}
+
+void CompletionWriter::enqueue(const Completion& completion, Picoseconds& last_of_its_queue) {
+  const Picoseconds due = now() +
+                          environment_.cycles(environment_.profile().adapter.completion_cycles) +
+                          environment_.delay(&Adversity::hold_completion);
+  last_of_its_queue = std::max(last_of_its_queue, due);
+  completions_.push(last_of_its_queue, completion);
+  wake_at(last_of_its_queue);
+}
+
+Picoseconds CompletionWriter::step() {
+  while (completions_.next_due() <= now()) write(completions_.pop());
+  return completions_.next_due();
+}
+
+void CompletionWriter::write(const Completion& completion) {
+  const QueuePairContext* qp = contexts_.queue_pairs.find(completion.qpn);
+  if (qp == nullptr) return;
+  CompletionQueueContext& cq = *contexts_.completion_queues.find(qp->layout.cqn);
+  if (cq.overrun) return;
+
+  constexpr std::uint32_t kCqeBytes = sizeof(mlx5::Cqe);
+  const std::uint32_t entries = cq.ring.size() / kCqeBytes;
+  if (((cq.produced - cq.record->consumed) & mlx5::kMask24) >= entries) {
+    cq.overrun = true;
+    ++contexts_.counters.cq_overruns;
+    environment_.report_violation(contexts_.host, "qp {}: the completion queue overran",
+                                  qp->number);
+    contexts_.interrupts.on_queue_pair_error(qp->number);
+    return;
+  }
+
+  mlx5::Cqe cqe{};
+  cqe.immediate = completion.immediate;
+  cqe.byte_count = completion.bytes;
+  cqe.syndrome = completion.syndrome;
+  cqe.opcode_qpn = static_cast<std::uint32_t>(completion.wqe_opcode) << 24 | completion.qpn;
+  cqe.wqe_counter = completion.wqe_counter;
+  cqe.opcode_owner = mlx5::Cqe::last_byte(completion.opcode, cq.produced, entries);
+  pcie_.write_completion(cq.ring.at(cq.produced++ * kCqeBytes), cqe, qp->layout.cqn);
+  ++contexts_.counters.completions;
+  if (environment_.is_logging()) log(completion);
+}
+
+void CompletionWriter::log(const Completion& completion) const {
+  // A flush is one line for each posted receive, and says nothing that the error state did not.
+  if (completion.opcode == CqeOpcode::kReceiveError && completion.syndrome == Syndrome::kFlushed) {
+    return;
+  }
+  const bool is_request =
+      completion.opcode == CqeOpcode::kRequest || completion.opcode == CqeOpcode::kRequestError;
+  environment_.log(contexts_.host, "qp {} completes {} {}: {}", completion.qpn,
+                   is_request ? "WQE" : "receive", completion.wqe_counter,
+                   mlx5::name_of(completion.syndrome));
+}
+
+}  // namespace weir::sim

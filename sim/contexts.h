@@ -1,0 +1,100 @@
+// The state that the stages of one adapter share, as a real one keeps it in its context memory.
+#pragma once
+
+#include <cstdint>
+
+#include "sim/adapter.h"
+#include "sim/containers.h"
+#include "sim/packet.h"
+#include "sim/wqe.h"
+
+namespace weir::sim {
+
+struct Request {
+  Wqe wqe;
+  std::uint64_t first_psn;
+  std::uint64_t end_psn;
+};
+
+// PSNs are kept here without wrapping: acked_psn <= next_psn <= end_psn, and
+// acked_psn <= sent_psn <= end_psn.
+struct Requester {
+  std::uint16_t announced = 0;  // Blocks that doorbells have told of.
+  std::uint16_t fetched = 0;    // Blocks decoded.
+
+  Fifo<Request> requests;     // Decoded and not yet acknowledged.
+  std::uint64_t retired = 0;  // The number of the oldest of them.
+  std::uint64_t cursor = 0;   // The number of the one that holds next_psn.
+  std::uint64_t acked_psn = 0;
+  std::uint64_t next_psn = 0;
+  std::uint64_t sent_psn = 0;
+  std::uint64_t end_psn = 0;
+
+  std::uint32_t epoch = 0;  // Going back starts a new one, and drops the old one's unsent packets.
+  std::uint32_t retries = 0;
+  bool awaits_turn = false;
+  bool backs_off = false;  // After an RNR NAK, until the deadline.
+  Picoseconds deadline = kNoTime;
+  Picoseconds timer = kNoTime;  // When the deadline is next looked at.
+  Picoseconds last_completion = 0;
+
+  Request& numbered(std::uint64_t number) { return requests[number - retired]; }
+};
+
+struct Responder {
+  std::uint32_t expected_psn = 0;
+  std::uint16_t receives_used = 0;
+  bool has_nakked = false;  // Later packets are dropped in silence until the expected one comes.
+  bool has_lied = false;    // The expected packet has had its false RNR NAK.
+  bool owes_ack = false;
+
+  // The message in progress, and its target if it is a write.
+  std::uint32_t received_bytes = 0;
+  std::uint32_t message_bytes = 0;
+  std::uint32_t key = 0;
+  std::uint64_t address = 0;
+  PacketPointer withheld{};  // Torn placement: the first packet, which is placed last.
+
+  Picoseconds last_completion = 0;
+};
+
+struct QueuePairContext {
+  enum class State : std::uint8_t { kInitial, kReady, kError };
+
+  std::uint32_t number = 0;
+  State state = State::kInitial;
+  QueuePairLayout layout{};
+  Route route{};
+  Requester requester;
+  Responder responder;
+
+  [[nodiscard]] bool has_receive() const {
+    return static_cast<std::uint16_t>(layout.record->receives) != responder.receives_used;
+  }
+};
+
+struct CompletionQueueContext {
+  mlx5::Ring ring;
+  const mlx5::CompletionQueueRecord* record = nullptr;
+  std::uint32_t produced = 0;
+  bool armed = false;
+  bool overrun = false;
+};
+
+struct Contexts {
+  HostId host;
+  bool is_iwarp;
+  Interrupts& interrupts;
+  Counters counters{};
+  HostMemory memory{};
+  Table<CompletionQueueContext> completion_queues{};
+  Table<QueuePairContext> queue_pairs{};
+
+  // Null unless it exists and is connected.
+  [[nodiscard]] QueuePairContext* find_ready(std::uint32_t qpn) const {
+    QueuePairContext* qp = queue_pairs.find(qpn);
+    return qp != nullptr && qp->state == QueuePairContext::State::kReady ? qp : nullptr;
+  }
+};
+
+}  // namespace weir::sim

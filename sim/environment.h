@@ -1,0 +1,88 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "sim/adversity.h"
+#include "sim/observer.h"
+#include "sim/profile.h"
+#include "sim/random.h"
+
+namespace weir::sim {
+
+inline constexpr Picoseconds kNoTime = std::numeric_limits<Picoseconds>::max();
+
+// What all parts of one run share: the parameters, the time, the seed's choices and the record.
+class Environment {
+ public:
+  using Rate = std::uint32_t Adversity::*;
+
+  Environment(std::uint64_t seed, const Profile& profile, Observer observer);
+
+  [[nodiscard]] const Profile& profile() const { return profile_; }
+  [[nodiscard]] const Observer& observer() const { return observer_; }
+
+  [[nodiscard]] Picoseconds cycles(std::uint32_t count) const {
+    return count * profile_.adapter.clock_period;
+  }
+
+  // A copy of the kernel's time, which the kernel and each stage bring up to date.
+  [[nodiscard]] Picoseconds now() const { return now_; }
+  void set_now(Picoseconds now) { now_ = now; }
+
+  void set_adversity(const Adversity& adversity) { adversity_ = adversity; }
+  Random& random() { return random_; }
+
+  // Whether the adversary takes this occasion to use that freedom.
+  bool chooses(Rate rate) {
+    return adversity_.*rate != 0 && random_.below(Adversity::kAlways) < adversity_.*rate;
+  }
+
+  // From 16 ns to 131 us, evenly over the powers of two, so that it races with steps of any length.
+  Picoseconds any_delay() {
+    const std::uint32_t least = 16U << random_.below(13);
+    return (least + random_.below(least)) * kNanosecond;
+  }
+
+  Picoseconds delay(Rate rate = &Adversity::delay) { return chooses(rate) ? any_delay() : 0; }
+
+  // Adds an event to the digest. Its facts must not depend on an address of this process.
+  void record(HostId host, std::uint64_t subject, std::uint64_t detail) {
+    digest_ = mix(mix(mix(digest_, now_), subject << 16 | host), detail);
+  }
+  [[nodiscard]] std::uint64_t digest() const { return digest_; }
+
+  [[nodiscard]] bool is_logging() const { return static_cast<bool>(observer_.log); }
+
+  template <typename... Args>
+  void log(HostId host, fmt::format_string<Args...> format, Args&&... args) const {
+    if (is_logging()) [[unlikely]] {
+      write_log(host, format, fmt::make_format_args(args...));
+    }
+  }
+
+  // Software broke a rule of the hardware.
+  template <typename... Args>
+  void report_violation(HostId host, fmt::format_string<Args...> format, Args&&... args) {
+    add_violation(host, format, fmt::make_format_args(args...));
+  }
+  [[nodiscard]] const std::vector<std::string>& violations() const { return violations_; }
+
+ private:
+  void write_log(HostId host, fmt::string_view format, fmt::format_args args) const;
+  void add_violation(HostId host, fmt::string_view format, fmt::format_args args);
+
+  Profile profile_;
+  Observer observer_;
+  Adversity adversity_;
+  Random random_;
+  Picoseconds now_ = 0;
+  std::uint64_t digest_ = 0;
+  std::vector<std::string> violations_;
+};
+
+}  // namespace weir::sim
