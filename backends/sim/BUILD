@@ -43,3 +43,24 @@ weir_library(
         "//sim:parameters",
     ],
 )
+
+# A program on the socket API for each host.
+weir_library(
+    name = "cluster",
+    srcs = ["cluster.cc"],
+    hdrs = ["cluster.h"],
+    deps = [
+        ":simulation",
+        "//core/socket",
+    ],
+)
+
+weir_library(
+    name = "world",
+    srcs = ["world.cc"],
+    hdrs = [":public_headers"],
+    strip_include_prefix = "include",
+    visibility = ["//visibility:public"],
+    deps = [":cluster"],
+    alwayslink = True,
+)

@@ -77,6 +77,10 @@ Result<std::unique_ptr<transport::Region>> Endpoint::allocate(std::size_t bytes,
   return host_.allocate(id_, bytes, access);
 }
 
+Result<std::unique_ptr<transport::Region>> Endpoint::expose(std::span<std::byte> memory) {
+  return host_.expose(id_, memory);
+}
+
 Status Endpoint::connect(std::span<const std::byte> private_data) {
   return offer(State::kResolved, State::kConnecting, Kind::kRequest, private_data);
 }

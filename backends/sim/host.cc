@@ -59,15 +59,16 @@ class Host::Acceptor final : public transport::Acceptor {
 
 class Host::Region final : public transport::Region {
  public:
-  // Each endpoint is a protection domain of its own.
-  Region(Host& host, EndpointId owner, std::size_t bytes, HostMemory::Use allowed)
+  // Each endpoint is a protection domain of its own. `pages` is null for the caller's own memory.
+  Region(Host& host, EndpointId owner, std::unique_ptr<Pages> pages, std::span<std::byte> bytes,
+         HostMemory::Use allowed)
       : host_(host),
         owner_(owner),
-        pages_(bytes),
-        key_(host.adapter_.register_memory(pages_.bytes(), static_cast<std::uint32_t>(owner),
-                                           allowed)) {
+        pages_(std::move(pages)),
+        bytes_(bytes),
+        key_(host.adapter_.register_memory(bytes, static_cast<std::uint32_t>(owner), allowed)) {
     ++host_.resources_.regions;
-    host_.resources_.locked_bytes += whole_pages(bytes);
+    host_.resources_.locked_bytes += whole_pages(bytes_.size());
   }
 
   ~Region() override {
@@ -77,17 +78,18 @@ class Host::Region final : public transport::Region {
     }
     host_.adapter_.deregister_memory(key_);
     --host_.resources_.regions;
-    host_.resources_.locked_bytes -= whole_pages(pages_.bytes().size());
+    host_.resources_.locked_bytes -= whole_pages(bytes_.size());
   }
 
-  [[nodiscard]] std::span<std::byte> bytes() const override { return pages_.bytes(); }
+  [[nodiscard]] std::span<std::byte> bytes() const override { return bytes_; }
   [[nodiscard]] std::uint32_t local_key() const override { return key_; }
   [[nodiscard]] std::uint32_t remote_key() const override { return key_; }
 
  private:
   Host& host_;
   EndpointId owner_;
-  Pages pages_;
+  std::unique_ptr<Pages> pages_;
+  std::span<std::byte> bytes_;
   std::uint32_t key_;
 };
 
@@ -264,8 +266,7 @@ void Host::remove_endpoint(EndpointId id, const Driver* driver) {
   owners_by_qpn_.erase(driver->qpn());
 }
 
-Result<std::unique_ptr<transport::Region>> Host::allocate(EndpointId owner, std::size_t bytes,
-                                                          transport::Access access) {
+Status Host::check_lockable(std::size_t bytes) {
   if (has_failed_) return transport::kDeviceFailed;
   if (refusal_in_ && (*refusal_in_)-- == 0) {
     refusal_in_.reset();
@@ -274,8 +275,16 @@ Result<std::unique_ptr<transport::Region>> Host::allocate(EndpointId owner, std:
   const std::size_t limit = device_.locked_memory_bytes;
   const std::size_t room = limit - std::min(limit, resources_.locked_bytes);
   if (bytes > room || whole_pages(bytes) > room) return transport::kLockedMemoryLimit;
+  return {};
+}
+
+Result<std::unique_ptr<transport::Region>> Host::allocate(EndpointId owner, std::size_t bytes,
+                                                          transport::Access access) {
+  if (const Status status = check_lockable(bytes); !status) return status.error();
   try {
-    return {std::make_unique<Region>(*this, owner, bytes,
+    auto pages = std::make_unique<Pages>(bytes);
+    const std::span<std::byte> memory = pages->bytes();
+    return {std::make_unique<Region>(*this, owner, std::move(pages), memory,
                                      access == transport::Access::kRemoteWrite
                                          ? HostMemory::Use::kRemoteWrite
                                          : HostMemory::Use::kLocal)};
@@ -284,8 +293,13 @@ Result<std::unique_ptr<transport::Region>> Host::allocate(EndpointId owner, std:
   }
 }
 
+Result<std::unique_ptr<transport::Region>> Host::expose(EndpointId owner,
+                                                        std::span<std::byte> memory) {
+  if (const Status status = check_lockable(memory.size()); !status) return status.error();
+  return {std::make_unique<Region>(*this, owner, nullptr, memory, HostMemory::Use::kRemoteWrite)};
+}
+
 void Host::kill() {
-  network_.environment.log(id_, "the program is killed");
   network_.scheduler.kill(id_);
   acceptors_.clear();
   for (const auto& entry : endpoints_) entry.second->disconnect();

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -54,6 +55,8 @@ class Host final : public transport::Transport, private Interrupts {
   void remove_endpoint(transport::EndpointId id, const Driver* driver);
   Result<std::unique_ptr<transport::Region>> allocate(transport::EndpointId owner,
                                                       std::size_t bytes, transport::Access access);
+  Result<std::unique_ptr<transport::Region>> expose(transport::EndpointId owner,
+                                                    std::span<std::byte> memory);
 
  private:
   class Acceptor;
@@ -68,6 +71,7 @@ class Host final : public transport::Transport, private Interrupts {
   [[nodiscard]] bool is_taken(const Address& local) const;
   [[nodiscard]] Result<Address> claim_port(const Address& local);
   [[nodiscard]] std::optional<Address> source_for(const Address& peer) const;
+  Status check_lockable(std::size_t bytes);
   void close_acceptor(const Acceptor& acceptor);
 
   Network& network_;

@@ -13,6 +13,11 @@ struct Simulation::State : Network {
 
   Host& host(HostId id) { return *hosts.at(id); }
 
+  void kill(HostId id) {
+    host(id).kill();
+    ++kills[id];
+  }
+
   Picoseconds after(transport::Duration duration) const {
     const Picoseconds span = to_picoseconds(duration);
     return span < kNoTime - environment.now() ? environment.now() + span : kNoTime;
@@ -112,7 +117,7 @@ bool Simulation::settle(transport::Duration limit) {
 
 void Simulation::unwind() {
   set_adversity({});
-  for (const auto& host : state_->hosts) kill(host->id());
+  for (const auto& host : state_->hosts) state_->kill(host->id());
   state_->scheduler.unwind();
 }
 
@@ -133,8 +138,8 @@ void Simulation::set_partitioned(HostId a, HostId b, bool partitioned) {
 }
 
 void Simulation::kill(HostId host) {
-  state_->host(host).kill();
-  ++state_->kills[host];
+  state_->environment.log(host, "the program is killed");
+  state_->kill(host);
 }
 
 std::uint32_t Simulation::times_killed(HostId host) const { return state_->kills.at(host); }
