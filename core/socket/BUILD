@@ -20,6 +20,11 @@ weir_library(
 )
 
 weir_library(
+    name = "gauges",
+    hdrs = ["gauges.h"],
+)
+
+weir_library(
     name = "socket",
     srcs = [
         "connection.cc",

@@ -1,0 +1,21 @@
+load("//tools/bazel:rules.bzl", "weir_library")
+
+weir_library(
+    name = "settings",
+    srcs = [
+        "log.cc",
+        "rules.cc",
+        "settings.cc",
+    ],
+    hdrs = [
+        "log.h",
+        "rules.h",
+        "settings.h",
+    ],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        "//core/socket:api",
+        "//tools/bazel:fmt",
+        "//tools/units",
+    ],
+)

@@ -1,0 +1,71 @@
+// What a user can set for a program that Weir is loaded into. docs/settings.md describes each.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tools/settings/rules.h"
+#include "weir/options.h"
+
+namespace weir::settings {
+
+struct Settings {
+  static constexpr std::uint32_t kMaxIomapSlots = 0x7f * 256;  // What the greeting can hold.
+
+  bool require_rdma = false;
+  Rules rules;
+  Options sizes;
+  std::uint32_t iomap_slots = 0;
+
+  // How long a client tries RDMA before it turns to TCP.
+  Duration connect_timeout = std::chrono::seconds(2);
+
+  // How long a caller polls before it sleeps, if not Weir's default.
+  std::optional<Duration> spin;
+
+  // Empty for no log, kStandardError, or a file to append to.
+  static constexpr std::string_view kStandardError = "stderr";
+  std::string log;
+};
+
+// One of Weir's variables, and the flag of `weir run` that sets it.
+struct Variable {
+  const char* name;
+  const char* flag;
+  const char* value_name;  // Null for a switch.
+  const char* help;
+
+  // Throws std::invalid_argument with the cause and the cure.
+  void (*apply)(std::string_view text, Settings& settings);
+
+  bool holds_rules = false;
+};
+
+std::span<const Variable> variables();
+
+// A setting that cannot be used.
+struct Complaint {
+  std::string source;   // The variable or the file.
+  std::string message;  // One line, with the source, the cause, the cure and what happens now.
+  bool disables_rdma = false;
+};
+
+// Returns a variable's value, or null.
+using Environment = std::function<const char*(const char* name)>;
+
+// These add to `settings`, and return what they could not use. They do not throw on bad input.
+inline constexpr const char* kRsocketsFolder = "/etc/rdma/rsocket";
+std::vector<Complaint> read_files(const std::string& folder, Settings& settings);
+std::vector<Complaint> read_variables(const Environment& environment, Settings& settings);
+
+// The process's: rsockets' files, then rsockets' variables, then Weir's. The first call reads them,
+// with open(), read() and close(), and writes each complaint to standard error. It keeps errno.
+const Settings& current();
+
+}  // namespace weir::settings

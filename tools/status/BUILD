@@ -1,0 +1,21 @@
+load("//tools/bazel:rules.bzl", "weir_library")
+
+package(default_visibility = ["//tools:__subpackages__"])
+
+weir_library(
+    name = "status",
+    srcs = [
+        "entry.cc",
+        "listing.cc",
+        "segment.h",
+    ],
+    hdrs = [
+        "description.h",
+        "entry.h",
+        "listing.h",
+    ],
+    deps = [
+        "//core/socket:gauges",
+        "//core/transport:values",
+    ],
+)

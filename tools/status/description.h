@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "weir/address.h"
+
+namespace weir::status {
+
+enum class State : std::uint8_t { kListening, kConnecting, kConnected };
+
+enum class Path : std::uint8_t {
+  kRdma,
+  kRelayed,  // RDMA, by way of the process that owns the connection.
+  kTcp,
+  kRdmaAndTcp,  // A listener that takes both.
+};
+
+// What `weir stat` says of a socket, apart from its figures.
+struct Description {
+  static constexpr std::size_t kMaxReasonBytes = 111;
+
+  int descriptor = -1;
+  State state = State::kConnected;
+  Path path = Path::kRdma;
+  Address local{};
+  Address peer{};
+  std::string reason{};  // Why not RDMA, in a few words. More than fits is cut.
+};
+
+}  // namespace weir::status
