@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 weir_library(
     name = "protocol",
@@ -35,4 +35,10 @@ weir_library(
         "//core/transport:assert",
         "//core/transport:values",
     ],
+)
+
+weir_test(
+    name = "protocol_test",
+    srcs = glob(["*_test.cc"]),
+    deps = [":protocol"],
 )

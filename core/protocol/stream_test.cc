@@ -1,0 +1,313 @@
+// What a Stream posts, and when, against a queue pair that does only what the test says.
+#include "core/protocol/stream.h"
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "core/transport/errors.h"
+
+namespace weir::protocol {
+namespace {
+
+using transport::Completion;
+using transport::CompletionKind;
+using transport::CompletionStatus;
+
+struct Posted {
+  transport::RequestId id;
+  Message message;
+  std::string bytes;
+  bool is_inline;
+  bool signalled;
+};
+
+class ScriptedQueues final : public transport::WorkQueues {
+ public:
+  Status post(const transport::Batch& batch) override {
+    calls += 'P';
+    batch.for_each([this](const auto& verb, const transport::Payload& payload) {
+      Message message{Opcode::kIgnored, 0};
+      if constexpr (requires { verb.immediate; }) message = Message::decode(verb.immediate);
+      const std::string bytes(reinterpret_cast<const char*>(payload.data), payload.length);
+      posted.push_back({verb.id, message, bytes, payload.is_inline, verb.signalled});
+    });
+    return device;
+  }
+
+  Status post_receives(std::span<const transport::Receive>) override {
+    calls += 'R';
+    return device;
+  }
+
+  Result<std::size_t> poll(std::span<Completion> out) override {
+    calls += 'p';
+    if (!device) return device.error();
+    std::size_t count = 0;
+    for (; count < out.size() && !completions.empty(); completions.pop_front()) {
+      out[count++] = completions.front();
+    }
+    return count;
+  }
+
+  Status arm() override {
+    calls += 'a';
+    return device;
+  }
+
+  std::string calls;  // A letter for each: Post, Receives, poll, arm.
+  std::vector<Posted> posted;
+  std::deque<Completion> completions;
+  Status device;
+};
+
+class StreamTest : public testing::Test {
+ protected:
+  static constexpr std::uint32_t kRingBytes = 400;
+
+  void start(std::uint16_t credit = 100, std::uint32_t peer_bytes = 100'000) {
+    ASSERT_TRUE(stream_.open());
+    stream_.meet({std::endian::native, credit, {0x1000, 1, 2}, {0x2000, 2, peer_bytes}});
+    stream_.start();
+    ASSERT_EQ(queues_.posted.at(0).bytes.size(), Entry::kBytes);  // The second buffer.
+    forget();
+  }
+
+  void forget() {
+    queues_.calls.clear();
+    queues_.posted.clear();
+  }
+
+  Status send(const std::string& text) {
+    const auto bytes = std::as_bytes(std::span(text));
+    Source source({&bytes, 1});
+    const Status status = stream_.send(source);
+    stream_.settle();
+    return status;
+  }
+
+  void send_each(const std::string& letters) {
+    for (const char letter : letters) ASSERT_TRUE(send({letter}));
+  }
+
+  std::size_t receive(std::size_t most) {
+    std::vector<std::byte> buffer(most);
+    const std::span<std::byte> bytes = buffer;
+    Sink sink({&bytes, 1});
+    stream_.receive(sink);
+    return sink.done();
+  }
+
+  void arrive(Opcode opcode, std::uint32_t value, std::uint32_t length = 0) {
+    queues_.completions.push_back({receive_id(0), length, Message{opcode, value}.encode(),
+                                   CompletionStatus::kSuccess,
+                                   CompletionKind::kReceivedWriteWithImm});
+  }
+  void arrive(Control control) { arrive(Opcode::kControl, static_cast<std::uint32_t>(control)); }
+
+  // The kind is wrong on purpose: a failed completion's is undefined.
+  void complete(const Posted& request, CompletionStatus status = CompletionStatus::kSuccess) {
+    const bool failed = status != CompletionStatus::kSuccess;
+    queues_.completions.push_back(
+        {request.id, 0, 0, status,
+         failed ? CompletionKind::kReceivedWriteWithImm : CompletionKind::kRequest});
+  }
+
+  std::vector<Control> controls() const {
+    std::vector<Control> found;
+    for (const Posted& request : queues_.posted) {
+      if (request.message.opcode != Opcode::kControl) continue;
+      found.push_back(static_cast<Control>(request.message.value));
+    }
+    return found;
+  }
+
+  std::errc error() const { return stream_.status().error().code(); }
+
+  ScriptedQueues queues_;
+  Counters counters_;
+  std::array<std::byte, kRingBytes> send_ring_{};
+  std::array<std::byte, 20> receive_ring_{};
+  std::array<std::byte, PeerBuffers::kTableBytes> table_{};
+  Stream stream_{{.queues = &queues_,
+                  .counters = &counters_,
+                  .framing = {false, 64, {}},
+                  .inline_data_bytes = 32,
+                  .send_depth = 32,
+                  .grant = 8,
+                  .send_ring = {send_ring_.data(), kRingBytes, 3},
+                  .receive_words = {},
+                  .receive_ring = {receive_ring_, 4},
+                  .table = {table_, 5}}};
+};
+
+TEST_F(StreamTest, ASmallSendIsOneInlineUnsignalledPostAndNothingElse) {
+  start();
+  ASSERT_TRUE(send("ping"));
+  EXPECT_EQ(queues_.calls, "P");
+  EXPECT_EQ(queues_.posted.at(0).bytes, "ping");
+  EXPECT_TRUE(queues_.posted.at(0).is_inline);
+  EXPECT_FALSE(queues_.posted.at(0).signalled);
+}
+
+TEST_F(StreamTest, RepliesInAPingPongNeverGatherOrArm) {
+  start();
+  for (int round = 0; round < 3; ++round) {
+    send_each("hb");
+    arrive(Opcode::kData, 1);
+    ASSERT_EQ(receive(1), 1U);
+  }
+  EXPECT_EQ(queues_.calls, "PPpPPpPPp");
+}
+
+TEST_F(StreamTest, ABurstArmsBeforeItPostsAndThenGathersUntilTheWakeUp) {
+  start();
+  send_each("abcdef");
+  EXPECT_EQ(queues_.calls, "PPaP");
+  EXPECT_TRUE(queues_.posted.back().signalled);
+
+  complete(queues_.posted.back());
+  stream_.on_wakeup();
+  EXPECT_EQ(queues_.posted.back().bytes, "def");
+}
+
+TEST_F(StreamTest, ReceivingFlushesGatheredBytesFirst) {
+  start();
+  send_each("abcde");
+  forget();
+  receive(1);
+  EXPECT_EQ(queues_.calls, "Pp");
+  EXPECT_EQ(queues_.posted.at(0).bytes, "de");
+}
+
+TEST_F(StreamTest, ATransferIsCutAtTheRingsEnd) {
+  start();
+  ASSERT_TRUE(send(std::string(350, 'a')));
+  complete(queues_.posted.at(0));
+  stream_.progress();
+  forget();
+  ASSERT_TRUE(send(std::string(50, 'b') + std::string(200, 'c')));
+  EXPECT_EQ(queues_.calls, "P");
+  EXPECT_EQ(queues_.posted.at(0).bytes, std::string(50, 'b'));
+  EXPECT_EQ(queues_.posted.at(1).bytes, std::string(200, 'c'));
+  EXPECT_EQ(counters_.send_ring_wraps, 1U);
+}
+
+TEST_F(StreamTest, BytesThatWaitForCreditArmAndThenPoll) {
+  start(1);
+  send_each("ab");
+  EXPECT_EQ(queues_.calls, "Ppap");
+  EXPECT_EQ(counters_.credit_stalls, 1U);
+
+  arrive(Opcode::kUpdate, 0x1'0002);  // rsockets leaves bit 16 set.
+  stream_.on_wakeup();
+  EXPECT_EQ(queues_.posted.back().bytes, "b");
+}
+
+TEST_F(StreamTest, CreditIsReturnedWithNoneInHandAndAfterItsReceivesAreBack) {
+  start(1);
+  send_each("ab");
+  stream_.shut_down();
+  forget();
+  for (int i = 0; i < 4; ++i) arrive(Opcode::kData, 1);
+  stream_.on_wakeup();
+  EXPECT_EQ(queues_.calls, "pRP");
+  EXPECT_EQ(queues_.posted.at(0).message.opcode, Opcode::kUpdate);
+  EXPECT_EQ(queues_.posted.at(0).message.value, 12U);
+}
+
+TEST_F(StreamTest, AnEntryIsTakenOnlyWithItsOwnUpdate) {
+  start(100, 1);
+  send_each("ab");
+  std::ranges::copy(Entry{0x3000, 2, 9}.encode(std::endian::native), &table_[Entry::kBytes]);
+  arrive(Opcode::kUpdate, 100, 0);
+  stream_.progress();
+  EXPECT_EQ(queues_.posted.size(), 1U);
+  arrive(Opcode::kUpdate, 100, Entry::kBytes);
+  stream_.progress();
+  EXPECT_EQ(queues_.posted.size(), 2U);
+}
+
+TEST_F(StreamTest, AViolationResetsButLeavesEarlierBytesReadable) {
+  start();
+  arrive(Opcode::kData, 4);
+  arrive(Opcode::kData, 7);
+  arrive(Control::kShutdown);
+  EXPECT_EQ(receive(20), 4U);
+  EXPECT_EQ(error(), std::errc::protocol_error);
+  EXPECT_FALSE(stream_.input_ended());
+  EXPECT_EQ(controls(), (std::vector{Control::kReset, Control::kDisconnect}));
+
+  EXPECT_FALSE(stream_.wants_disconnect());
+  complete(queues_.posted.back());
+  stream_.progress();
+  EXPECT_TRUE(stream_.wants_disconnect());
+}
+
+TEST_F(StreamTest, ClosingWithUnreadBytesResetsAheadOfWhatIsHeld) {
+  start(1);
+  send_each("ab");
+  arrive(Opcode::kData, 1);
+  stream_.close();
+  EXPECT_EQ(controls(), std::vector{Control::kReset});
+  arrive(Opcode::kUpdate, 2);
+  stream_.progress();
+  EXPECT_EQ(queues_.posted.at(2).bytes, "b");
+  EXPECT_EQ(controls().back(), Control::kDisconnect);
+}
+
+TEST_F(StreamTest, ItTakesOneSendToLearnThatThePeerHasClosed) {
+  start();
+  arrive(Control::kDisconnect);
+  stream_.progress();
+  EXPECT_TRUE(send("a"));
+  EXPECT_EQ(send("b").error().code(), std::errc::broken_pipe);
+  EXPECT_TRUE(queues_.posted.empty());
+  EXPECT_FALSE(stream_.confirm_delivery().value());
+}
+
+TEST_F(StreamTest, AnOrderlyEndCountsEvenBehindAFailedRequest) {
+  start();
+  send_each("a");
+  complete(queues_.posted.at(0), CompletionStatus::kRetriesExceeded);
+  stream_.progress();
+  ASSERT_TRUE(stream_.wants_disconnect());
+  arrive(Opcode::kData, 3);
+  arrive(Control::kDisconnect);
+  stream_.on_disconnected();
+  EXPECT_EQ(receive(20), 3U);
+  EXPECT_TRUE(stream_.input_ended());
+  EXPECT_FALSE(stream_.confirm_delivery().value());
+}
+
+TEST_F(StreamTest, ABareDisconnectIsAReset) {
+  start();
+  stream_.on_disconnected();
+  EXPECT_EQ(error(), std::errc::connection_reset);
+  EXPECT_FALSE(stream_.input_ended());
+}
+
+TEST_F(StreamTest, AFlushedProbeShowsThatAllBeforeItWasAcknowledged) {
+  start();
+  send_each("a");
+  stream_.on_disconnected();
+  EXPECT_FALSE(stream_.confirm_delivery().has_value());
+  complete(queues_.posted.at(1), CompletionStatus::kFlushed);
+  EXPECT_TRUE(stream_.confirm_delivery().value());
+}
+
+TEST_F(StreamTest, ADeviceThatFailsEndsTheStreamWithItsError) {
+  start();
+  queues_.device = transport::kDeviceFailed;
+  send_each("a");
+  stream_.watch();
+  ASSERT_TRUE(stream_.wants_disconnect());
+  stream_.on_disconnected();
+  EXPECT_EQ(error(), std::errc::network_down);
+  EXPECT_FALSE(stream_.confirm_delivery().value());
+}
+
+}  // namespace
+}  // namespace weir::protocol
