@@ -49,6 +49,11 @@ weir_library(
     name = "cluster",
     srcs = ["cluster.cc"],
     hdrs = ["cluster.h"],
+    visibility = [
+        "//core/socket:__pkg__",  # For its tests.
+        "//props:__subpackages__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         ":simulation",
         "//core/socket",

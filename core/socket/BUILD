@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 package(default_visibility = [
     "//backends:__subpackages__",
@@ -51,9 +51,22 @@ weir_library(
     ],
     deps = [
         ":api",
+        ":gauges",
         "//core/protocol",
         "//core/transport",
         "//core/transport:values",
     ],
     alwayslink = True,
+)
+
+weir_test(
+    name = "socket_test",
+    srcs = glob([
+        "*_test.cc",
+        "*_test.h",
+    ]),
+    deps = [
+        ":socket",
+        "//backends/sim:cluster",
+    ],
 )

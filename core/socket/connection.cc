@@ -169,7 +169,24 @@ void Connection::settle() {
   if (is_being_set_up() || !stream_) return;
   stream_->settle();
   tend_link();
+  if (gauges_ != nullptr) publish();
   if (state_ != State::kOpen && stream_->is_finished()) release(kNotOpen);
+}
+
+void Connection::report_to(Gauges* gauges) {
+  const Lock lock = locked();
+  gauges_ = gauges;
+  if (gauges_ != nullptr && stream_) publish();
+}
+
+void Connection::publish() const {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  gauges_->bytes_sent.store(counters_.bytes_sent, kRelaxed);
+  gauges_->bytes_received.store(counters_.bytes_received, kRelaxed);
+  gauges_->credit_stalls.store(counters_.credit_stalls, kRelaxed);
+  gauges_->credits.store(static_cast<std::uint32_t>(stream_->credit()), kRelaxed);
+  gauges_->unread_bytes.store(static_cast<std::uint32_t>(stream_->unread()), kRelaxed);
+  gauges_->unsent_bytes.store(stream_->unsent(), kRelaxed);
 }
 
 void Connection::start_reset() {

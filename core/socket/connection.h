@@ -7,6 +7,7 @@
 
 #include "core/protocol/stream.h"
 #include "core/socket/endpoint.h"
+#include "core/socket/gauges.h"
 #include "core/socket/progress.h"
 #include "core/socket/stream_memory.h"
 #include "weir/socket.h"
@@ -72,6 +73,9 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   // As of the last call or wake-up.
   [[nodiscard]] Backlog backlog() const;
 
+  // Keeps `gauges` current until it is called with others, or with null.
+  void report_to(Gauges* gauges);
+
   // riomap, riounmap and riowrite. `memory` is the peer's to write until unmap() or close().
   Status map(Bytes memory, std::uint64_t offset);
   Status unmap(Bytes memory);
@@ -107,6 +111,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   void disconnect(Status device_error = {});
   void tend_link();
   void settle();
+  void publish() const;
   void start_reset();
   void release(Error reason);
 
@@ -133,6 +138,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   Address local_address_;
   Settings settings_;
   Patience patience_;
+  Gauges* gauges_ = nullptr;
   bool input_is_shut_ = false;
   std::uint32_t unsent_at_last_deadline_ = 0;
   std::shared_ptr<ListeningPort> port_;  // While accepting.

@@ -1,0 +1,85 @@
+#include <string>
+
+#include "core/socket/connection.h"
+#include "core/socket/listening_port.h"
+#include "core/socket/two_hosts_test.h"
+
+namespace weir::sockets {
+namespace {
+
+using std::errc;
+
+// One task drives both ends, below the public API: only the C API has mappings.
+class IomapTest : public TwoHosts {
+ protected:
+  void with_connection(const std::function<void(Connection& mapper, Connection& writer)>& test) {
+    simulation().spawn(server_, "both ends", [&] {
+      Progress progress(simulation().transport(server_), simulation().runtime(server_));
+      const Settings settings{{.send_buffer_bytes = 50, .receive_queue_size = 8}, 2};
+      const auto port = ListeningPort::listen(progress, address_, settings, 1).value();
+      const auto mapper = Connection::connect(progress, address_, {}).value();
+      const auto writer = port->accept().value();
+      test(*mapper, *writer);
+      progress.finish();
+    });
+    run();
+  }
+
+  // When the byte has arrived, so has all that came before it.
+  static void notify(Connection& from, Connection& to) {
+    const ConstBytes out = bytes_of("!");
+    std::byte byte{};
+    const Bytes in{&byte, 1};
+    EXPECT_TRUE(from.send({&out, 1}, {}));
+    EXPECT_EQ(to.receive({&in, 1}, {}).value(), 1U);
+  }
+
+  std::string memory_ = std::string(300, '.');
+  Bytes bytes_ = std::as_writable_bytes(std::span(memory_));
+};
+
+TEST_F(IomapTest, AWriteCrossesMappingsAndStopsWhereTheyEnd) {
+  with_connection([this](Connection& mapper, Connection& writer) {
+    ASSERT_TRUE(mapper.map(bytes_.last(100), 1000));
+    ASSERT_TRUE(mapper.map(bytes_.first(100), 1100));
+    notify(mapper, writer);
+    const std::string text = std::string(90, 'a') + std::string(150, 'b');
+    EXPECT_EQ(writer.write_mapped(bytes_of(text), 1010, {}).value(), 190U);
+    EXPECT_EQ(code_of(writer.write_mapped(bytes_of(text), 1200, {})), errc::invalid_argument);
+    notify(writer, mapper);
+    EXPECT_EQ(memory_, std::string(100, 'b') + std::string(110, '.') + std::string(90, 'a'));
+  });
+}
+
+TEST_F(IomapTest, SlotsRunOutAndAreReusedWithoutUsingUpCredit) {
+  with_connection([this](Connection& mapper, Connection& writer) {
+    EXPECT_EQ(code_of(mapper.map({}, 0)), errc::invalid_argument);
+    EXPECT_EQ(code_of(mapper.unmap(bytes_)), errc::invalid_argument);
+    ASSERT_TRUE(mapper.map(bytes_.first(1), 0));
+    for (int round = 0; round < 30; ++round) {
+      ASSERT_TRUE(mapper.map(bytes_.last(1), 1));
+      EXPECT_EQ(code_of(mapper.map(bytes_.first(2), 2)), errc::not_enough_memory);
+      notify(mapper, writer);
+      ASSERT_TRUE(mapper.unmap(bytes_.last(1)));
+    }
+    Gauges gauges;
+    writer.report_to(&gauges);
+    writer.report_to(nullptr);
+    EXPECT_EQ(gauges.bytes_received, 30U);
+    EXPECT_EQ(writer.backlog().arrived, 30U);
+  });
+}
+
+TEST_F(IomapTest, UnmappedMemoryIsOutOfThePeersReach) {
+  with_connection([this](Connection& mapper, Connection& writer) {
+    ASSERT_TRUE(mapper.map(bytes_, 0));
+    notify(mapper, writer);
+    ASSERT_TRUE(mapper.unmap(bytes_));
+    EXPECT_TRUE(writer.write_mapped(bytes_of("stale"), 0, {}));
+    EXPECT_FALSE(writer.drain());
+    EXPECT_EQ(memory_, std::string(300, '.'));
+  });
+}
+
+}  // namespace
+}  // namespace weir::sockets
