@@ -49,3 +49,25 @@ weir_library(
         "//tools/bazel:rdma_core",
     ],
 )
+
+weir_library(
+    name = "api",
+    hdrs = [":public_headers"],
+    strip_include_prefix = "include",
+    deps = ["//core/socket:api"],
+)
+
+# verbs_stack(): what a program links to run on real adapters.
+weir_library(
+    name = "verbs",
+    srcs = ["process.cc"],
+    hdrs = ["process.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":api",
+        ":posix_runtime",
+        ":transport",
+        "//core/socket",
+    ],
+    alwayslink = True,
+)

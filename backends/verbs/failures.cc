@@ -12,6 +12,10 @@ Error failure(int number, Error otherwise) {
     case ENFILE:
       return {std::errc{number},
               "no file descriptor is left for the RDMA device; raise the limit with 'ulimit -n'"};
+    case EACCES:
+      return {std::errc::permission_denied,
+              "the kernel refused access to RDMA; check the permissions of /dev/infiniband, and "
+              "change user or capabilities before the first socket is opened, not after"};
     case EIO:  // What the kernel answers for a device that it has taken away.
       return transport::kDeviceFailed;
     default:

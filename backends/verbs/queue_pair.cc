@@ -10,11 +10,13 @@
 namespace weir::verbs {
 namespace {
 
-constexpr std::uint8_t kRetries = 7;  // The most there can be. For RNR it means "for ever".
+// What the peer is asked for, as rsockets asks. For RNR it means "for ever".
+constexpr std::uint8_t kMostRetries = 7;
 
-// 4.096 us * 2^17 = 0.54 s a try, so a silent peer is given up after about four seconds and not the
-// connection manager's usual seventeen. That still outlasts congestion and a short link flap.
+// A silent peer is given up after seven tries of 4.096 us * 2^17 each: about four seconds, and not
+// the connection manager's usual seventeen. Soft-RoCE would take kMostRetries for "for ever".
 constexpr std::uint8_t kAckTimeoutExponent = 17;
+constexpr std::uint8_t kOwnRetries = 6;
 
 // How long the peer pauses when it finds no receive here: 2.56 ms. The connection manager's 655 ms
 // would stall the stream behind every control message that comes early.
@@ -50,6 +52,11 @@ Result<std::unique_ptr<transport::Region>> QueuePair::allocate(std::size_t bytes
                                                                transport::Access access) {
   WEIR_ASSERT(queues_.has_value());
   return allocate_region(queues_->domain(), bytes, access);
+}
+
+Result<std::unique_ptr<transport::Region>> QueuePair::expose(std::span<std::byte> memory) {
+  WEIR_ASSERT(queues_.has_value());
+  return expose_region(queues_->domain(), memory);
 }
 
 Status QueuePair::connect(std::span<const std::byte> private_data) {
@@ -111,8 +118,8 @@ rdma_conn_param QueuePair::parameters(std::span<const std::byte> private_data) c
   parameters.private_data = private_data.data();
   parameters.private_data_len = static_cast<std::uint8_t>(private_data.size());
   parameters.flow_control = 1;
-  parameters.retry_count = kRetries;
-  parameters.rnr_retry_count = kRetries;
+  parameters.retry_count = kMostRetries;
+  parameters.rnr_retry_count = kMostRetries;
   parameters.qp_num = queues_->pair().qp_num;
   return parameters;
 }
@@ -127,6 +134,8 @@ Status QueuePair::move_to(ibv_qp_state state) {
   }
   // Each of these counts only in the step whose mask names it.
   attributes.timeout = kAckTimeoutExponent;
+  attributes.retry_cnt = kOwnRetries;
+  attributes.rnr_retry = kMostRetries;
   attributes.min_rnr_timer = kRnrTimerCode;
   if (!limits().is_iwarp) {
     // Whatever the peer asked for, it gets no reads and no atomics.

@@ -36,6 +36,7 @@ class QueuePair final : public transport::QueuePair {
   Result<transport::QueueSizes> create(transport::QueueSizes wanted) override;
   Result<std::unique_ptr<transport::Region>> allocate(std::size_t bytes,
                                                       transport::Access access) override;
+  Result<std::unique_ptr<transport::Region>> expose(std::span<std::byte> memory) override;
   Status connect(std::span<const std::byte> private_data) override;
   Status accept(std::span<const std::byte> private_data) override;
   void disconnect() override;

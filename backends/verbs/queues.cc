@@ -29,7 +29,9 @@ constexpr Error kCannotCreate{
     "the RDMA device has no room for another queue pair; use smaller queues or fewer connections"};
 
 // Batch has checked everything that a healthy device could refuse.
-Status status_of(int result) { return result == 0 ? Status{} : transport::kDeviceFailed; }
+Status status_of(int result) {
+  return result == 0 ? Status{} : failure(result, transport::kDeviceFailed);
+}
 
 ibv_sge scatter_entry(const std::byte* data, std::uint32_t length, std::uint32_t key) {
   return {.addr = reinterpret_cast<std::uintptr_t>(data), .length = length, .lkey = key};

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 #include "core/transport/queue_pair.h"
 #include "weir/result.h"
@@ -14,5 +15,9 @@ namespace weir::verbs {
 // result.
 Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, std::size_t bytes,
                                                            transport::Access access);
+
+// Registers the caller's memory in `domain`, for the peer to write.
+Result<std::unique_ptr<transport::Region>> expose_region(ibv_pd& domain,
+                                                         std::span<std::byte> memory);
 
 }  // namespace weir::verbs

@@ -23,9 +23,6 @@ using transport::Time;
 // For each of the two look-ups: the peer's link address, then the path to it.
 constexpr int kResolveTimeoutMs = 5000;
 
-constexpr Error kNoPermission{
-    std::errc::permission_denied,
-    "no permission to use RDMA; give this user access to the files in /dev/infiniband"};
 constexpr Error kPrivilegedPort{std::errc::permission_denied,
                                 "ports below 1024 need CAP_NET_BIND_SERVICE; choose a higher port"};
 constexpr Error kNoIdentifier{std::errc::no_buffer_space,
@@ -144,9 +141,7 @@ Status Transport::open() {
   if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
 
   Handle<rdma_event_channel> channel(rdma_create_event_channel());
-  if (!channel) {
-    return errno == EACCES || errno == EPERM ? kNoPermission : failure(errno, transport::kNoDevice);
-  }
+  if (!channel) return failure(errno, transport::kNoDevice);
   set_nonblocking(channel->fd);
   const int wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   if (wake_descriptor < 0) return failure(errno, kNoIdentifier);

@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -40,4 +40,10 @@ weir_library(
         ":assert",
         ":values",
     ],
+)
+
+weir_test(
+    name = "transport_test",
+    srcs = glob(["*_test.cc"]),
+    deps = [":transport"],
 )
