@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 # What goes into a run and comes out of it. Plain data, with no SystemC.
 weir_library(
@@ -54,4 +54,14 @@ weir_library(
         "//tools/bazel:fmt",
         "//tools/bazel:systemc",
     ],
+)
+
+weir_test(
+    name = "model_test",
+    srcs = [
+        "adapter_test.cc",
+        "test_rig.h",
+        "wqe_test.cc",
+    ],
+    deps = [":model"],
 )

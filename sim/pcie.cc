@@ -32,16 +32,19 @@ Picoseconds Pcie::write_register(std::uint32_t bytes) const {
   return now() + environment_.profile().pcie.mmio_latency + transfer_time(bytes, kWriteHeaderBytes);
 }
 
-Pcie::Write& Pcie::post(std::uint32_t bytes, Picoseconds delay) {
+Pcie::Write& Pcie::post(std::uint32_t bytes, Picoseconds gap) {
   to_host_free_at_ = std::max(to_host_free_at_, now()) + transfer_time(bytes, kWriteHeaderBytes);
-  Write& write = writes_.push(to_host_free_at_ + environment_.profile().pcie.write_latency + delay);
+  const Picoseconds landing =
+      to_host_free_at_ + environment_.profile().pcie.write_latency + environment_.delay();
+  last_landing_ = std::max(last_landing_, landing) + gap;
+  Write& write = writes_.push(last_landing_);
   wake_at(writes_.next_due());
   return write;
 }
 
 void Pcie::write_payload(std::byte* destination, PacketPointer packet, std::uint32_t begin,
-                         std::uint32_t end, Picoseconds delay) {
-  Write& write = post(end - begin, delay);
+                         std::uint32_t end, Picoseconds gap) {
+  Write& write = post(end - begin, gap);
   write.destination = destination;
   write.packet = std::move(packet);
   write.begin = begin;

@@ -20,9 +20,10 @@ class Pcie final : public Stage {
   // When a write by the CPU to a register arrives.
   [[nodiscard]] Picoseconds write_register(std::uint32_t bytes) const;
 
-  // Writes that part of the packet's payload to the same part of `destination`.
+  // Writes that part of the packet's payload to the same part of `destination`. It lands at least
+  // `gap` after the write before it.
   void write_payload(std::byte* destination, PacketPointer packet, std::uint32_t begin,
-                     std::uint32_t end, Picoseconds delay);
+                     std::uint32_t end, Picoseconds gap);
 
   // An armed queue raises its event when the CQE lands, as the interrupt is a write behind it.
   void write_completion(std::byte* destination, const mlx5::Cqe& cqe, std::uint32_t cqn);
@@ -42,11 +43,12 @@ class Pcie final : public Stage {
   Picoseconds step() override;
   void land_until(Picoseconds time);
   void land_completion(const Write& write);
-  Write& post(std::uint32_t bytes, Picoseconds delay);
+  Write& post(std::uint32_t bytes, Picoseconds gap);
   [[nodiscard]] Picoseconds transfer_time(std::uint32_t bytes, std::uint32_t header_bytes) const;
 
   Contexts& contexts_;
   Pipeline<Write> writes_;
+  Picoseconds last_landing_ = 0;
   Picoseconds to_host_free_at_ = 0;
   Picoseconds to_adapter_free_at_ = 0;
 };

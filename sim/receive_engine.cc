@@ -155,10 +155,12 @@ void ReceiveEngine::place(Responder& responder, std::byte* message, PacketPointe
   const bool last = packet->last;
 
   if (bytes < 2 || !environment_.chooses(&Adversity::tear_placement)) {
-    pcie_.write_payload(destination, std::move(packet), 0, bytes, environment_.delay());
-  } else if (++contexts_.counters.torn_placements; packet->first && !last) {
+    pcie_.write_payload(destination, std::move(packet), 0, bytes, 0);
+  } else if (packet->first && !last) {
+    ++contexts_.counters.torn_placements;
     responder.withheld = std::move(packet);
   } else {
+    ++contexts_.counters.torn_placements;
     const std::uint32_t cut = 1 + environment_.random().below(bytes - 1);
     std::pair early{0U, cut};
     std::pair late{cut, bytes};

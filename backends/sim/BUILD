@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 package(default_visibility = [
     "//props:__subpackages__",
@@ -68,4 +68,17 @@ weir_library(
     visibility = ["//visibility:public"],
     deps = [":cluster"],
     alwayslink = True,
+)
+
+weir_test(
+    name = "sim_test",
+    srcs = [
+        "runtime_test.cc",
+        "simulation_test.cc",
+        "world_test.cc",
+    ],
+    deps = [
+        ":cluster",
+        ":world",
+    ],
 )

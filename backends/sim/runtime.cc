@@ -44,7 +44,9 @@ class Runtime::Condition final : public transport::Condition {
     Scheduler& scheduler = runtime_.scheduler_;
     Environment& environment = runtime_.environment_;
     const Picoseconds limit = to_picoseconds(deadline);
-    const Picoseconds end = environment.chooses(&Adversity::spurious_wake) && !was_spurious_
+    // Never two in a row for a task, or a deadlock might never come to rest and be reported.
+    bool& woke_for_nothing = scheduler.current().woke_for_nothing;
+    const Picoseconds end = !woke_for_nothing && environment.chooses(&Adversity::spurious_wake)
                                 ? std::min(limit, environment.now() + environment.any_delay())
                                 : limit;
 
@@ -52,8 +54,7 @@ class Runtime::Condition final : public transport::Condition {
     scheduler.without_preemption([&] { mutex.unlock(); });
     const bool notified = scheduler.wait(&waiters_, end, reason, OnKill::kWake);
     mutex.lock();
-    // Never two in a row, or a deadlock might never come to rest and be reported.
-    was_spurious_ = !notified && (was_spurious_ || end != limit);
+    woke_for_nothing = !notified && end != limit;
 
     if (scheduler.check_killed()) return transport::Wake::kInterrupted;
     return notified || end != limit ? transport::Wake::kNotified : transport::Wake::kTimedOut;
@@ -67,7 +68,6 @@ class Runtime::Condition final : public transport::Condition {
  private:
   Runtime& runtime_;
   WaitList waiters_;
-  bool was_spurious_ = false;
 };
 
 class Runtime::Task final : public transport::Task {

@@ -51,6 +51,7 @@ struct Thread {
   WaitList* list = nullptr;
   bool is_killable = false;
   bool was_notified = false;
+  bool woke_for_nothing = false;
   std::optional<WakeUps::iterator> wake_up;
   WakeUps::node_type spare_node;  // So that waiting does not allocate.
 };
