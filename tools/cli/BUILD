@@ -1,0 +1,135 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary", "weir_library", "weir_test")
+
+weir_binary(
+    name = "weir",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":cat",
+        ":command_line",
+        ":files",
+        ":reports",
+        "//backends/verbs",
+        "//tools/bazel:fmt",
+        "//tools/units",
+    ],
+)
+
+genrule(
+    name = "version",
+    srcs = ["//:MODULE.bazel"],
+    outs = ["version.h"],
+    cmd = """sed -n 's/^    version = \\(".*"\\),$$/inline constexpr const char* kVersion = \\1;/p' $< >$@""",
+)
+
+weir_library(
+    name = "command_line",
+    srcs = [
+        "command_line.cc",
+        "version.h",
+    ],
+    hdrs = ["command_line.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":bench",
+        ":endpoint",
+        ":simulated_pair",
+        "//tools/bazel:fmt",
+        "//tools/units",
+    ],
+)
+
+weir_library(
+    name = "reports",
+    srcs = [
+        "reports_json.cc",
+        "reports_text.cc",
+    ],
+    hdrs = ["reports.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":bench",
+        ":sim_copy",
+        "//tools/bazel:fmt",
+        "//tools/units",
+    ],
+)
+
+weir_library(
+    name = "bench",
+    srcs = ["bench.cc"],
+    hdrs = ["bench.h"],
+    deps = [
+        ":endpoint",
+        ":progress_bar",
+        ":simulated_pair",
+        "//tools/bazel:fmt",
+        "//tools/bench:benchmark",
+        "//tools/units",
+    ],
+)
+
+weir_library(
+    name = "cat",
+    srcs = ["cat.cc"],
+    hdrs = ["cat.h"],
+    linkopts = ["-pthread"],
+    deps = [
+        ":endpoint",
+        ":files",
+        "//tools/bazel:fmt",
+    ],
+)
+
+weir_library(
+    name = "sim_copy",
+    srcs = ["sim_copy.cc"],
+    hdrs = ["sim_copy.h"],
+    deps = [
+        ":files",
+        ":progress_bar",
+        ":simulated_pair",
+        "//tools/bazel:fmt",
+        "//tools/bench:pattern",
+        "//tools/units",
+    ],
+)
+
+weir_library(
+    name = "endpoint",
+    srcs = ["endpoint.cc"],
+    hdrs = ["endpoint.h"],
+    deps = [
+        "//core/socket:api",
+        "//tools/bazel:fmt",
+    ],
+)
+
+weir_library(
+    name = "files",
+    srcs = ["files.cc"],
+    hdrs = ["files.h"],
+    deps = [
+        "//core/socket:api",
+        "//tools/bazel:fmt",
+    ],
+)
+
+weir_library(
+    name = "progress_bar",
+    srcs = ["progress_bar.cc"],
+    hdrs = ["progress_bar.h"],
+    deps = ["//tools/bazel:fmt"],
+)
+
+weir_library(
+    name = "simulated_pair",
+    srcs = ["simulated_pair.cc"],
+    hdrs = ["simulated_pair.h"],
+    deps = ["//backends/sim:cluster"],
+)
+
+weir_test(
+    name = "weir_test",
+    data = [":weir"],
+)

@@ -1,0 +1,121 @@
+#include "tools/cli/bench.h"
+
+#include <fmt/core.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <future>
+#include <memory>
+#include <stdexcept>
+
+#include "tools/cli/progress_bar.h"
+#include "tools/units/units.h"
+
+namespace weir::cli {
+namespace {
+
+using units::format_size;
+
+using bench::Kind;
+
+// The model has no noise to average out.
+constexpr std::uint32_t kSimulatedCountDivisor = 10;
+
+std::vector<bench::Test> tests_of(const BenchPlan& plan, std::uint32_t count_divisor) {
+  std::vector<std::uint32_t> sizes = plan.message_sizes;
+  if (sizes.empty()) sizes = {64, 4 << 10, 64 << 10, 1 << 20};
+  std::vector<bench::Test> tests;
+  for (const Kind kind : {Kind::kLatency, Kind::kBandwidth}) {
+    if (plan.kind.value_or(kind) != kind) continue;
+    for (const std::uint32_t size : sizes) {
+      const std::uint32_t count = plan.count.value_or(bench::rstream_count(size) / count_divisor);
+      tests.push_back(
+          {.kind = kind, .message_bytes = size, .count = count, .blocking = plan.blocking});
+    }
+  }
+  return tests;
+}
+
+std::vector<bench::Measurement> run(const BenchPlan& plan, Stack& stack, Socket& socket,
+                                    std::uint32_t count_divisor = 1) {
+  const std::vector<bench::Test> tests = tests_of(plan, count_divisor);
+  std::vector<bench::Measurement> measurements;
+  ProgressBar bar;
+  for (const bench::Test& test : tests) {
+    bar.draw(static_cast<double>(measurements.size()) / static_cast<double>(tests.size()),
+             fmt::format("{} at {}", bench::name_of(test.kind), format_size(test.message_bytes)));
+    measurements.push_back(bench::measure(stack, socket, test));
+  }
+  return measurements;
+}
+
+std::vector<Address> addresses_of_this_host() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  std::vector<Address> addresses;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if ((entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) continue;
+    // The family decides how much of the address is read.
+    if (const auto address = Address::from_sockaddr(entry->ifa_addr, sizeof(sockaddr_in6))) {
+      addresses.push_back(*address);
+    }
+  }
+  return addresses;
+}
+
+Listener listen_on_this_host(Stack& stack, const Options& sizes) {
+  // The wildcard fails only for a cause that no address would cure, such as no device at all.
+  stack.listen(Address(), sizes).value();
+  for (const Address& address : addresses_of_this_host()) {
+    if (Result<Listener> listener = stack.listen(address, sizes)) return std::move(*listener);
+  }
+  throw std::runtime_error(
+      "no interface in 'rdma link' is up with an IP address; give one an address, or name the "
+      "ADDRESS:PORT of a 'weir bench --listen'");
+}
+
+}  // namespace
+
+BenchReport bench_simulated(const BenchPlan& plan, const PairSettings& settings) {
+  BenchReport report{
+      .backend = "sim",
+      .setting = fmt::format("two simulated hosts, in simulated time, seed {}", settings.seed),
+      .measurements = {}};
+  const auto client = [&](Stack& stack, Socket& socket) {
+    report.measurements = run(plan, stack, socket, kSimulatedCountDivisor);
+  };
+  run_pair(settings, client, [](Stack&, Socket& socket) { bench::serve(socket); });
+  return report;
+}
+
+BenchReport bench_peer(const BenchPlan& plan, Stack& stack, const Endpoint& server) {
+  Socket socket = establish(stack, server);
+  return {.backend = "verbs",
+          .setting = "this process and the one at " + server.address.to_string(),
+          .measurements = run(plan, stack, socket)};
+}
+
+void bench_serve(Stack& stack, const Endpoint& local) {
+  Socket socket = establish(stack, local);
+  bench::serve(socket);
+}
+
+BenchReport bench_this_host(const BenchPlan& plan, Stack& stack, const Options& sizes) {
+  Listener listener = listen_on_this_host(stack, sizes);
+  const Address address = listener.local_address();
+
+  // Each end owns its socket, so one that fails ends the other: the client's closes before this
+  // future's destructor waits.
+  std::future<void> server;
+  Socket socket = establish(stack, {.address = address, .listen = false, .sizes = sizes});
+  server = std::async(std::launch::async, [accepted = listener.accept().value()]() mutable {
+    Socket owned = std::move(accepted);
+    bench::serve(owned);
+  });
+  return {.backend = "verbs",
+          .setting = "two threads of this process, through " + address.to_string(),
+          .measurements = run(plan, stack, socket)};
+}
+
+}  // namespace weir::cli

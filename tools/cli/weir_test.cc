@@ -1,0 +1,221 @@
+// The command as a user meets it: each test types into a shell, in a folder of its own.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <sstream>
+#include <string>
+
+namespace weir::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+struct Printed {
+  int status;
+  std::string out;
+  std::string err;
+};
+
+class Weir : public testing::Test {
+ protected:
+  Weir() {
+    fs::create_directories(folder_);
+    std::mt19937 random;
+    std::ofstream in(folder_ / "in", std::ios::binary);
+    for (int i = 0; i < 300'007; ++i) in.put(static_cast<char>(random()));
+  }
+  ~Weir() override { fs::remove_all(root_); }
+
+  Printed shell(const std::string& script) const {
+    std::ofstream(root_ / "script") << "PATH=" << fs::absolute("tools/cli") << ":$PATH\n"
+                                    << "cd " << folder_ << '\n'
+                                    << "exec </dev/null >../stdout 2>../stderr\n"
+                                    << script << '\n';
+    const int status = std::system(("bash " + (root_ / "script").string()).c_str());
+    return {WEXITSTATUS(status), read(root_ / "stdout"), read(root_ / "stderr")};
+  }
+
+  // Returns its standard output.
+  std::string succeeds(const std::string& script) const {
+    const Printed printed = shell("set -e -o pipefail\n" + script);
+    EXPECT_EQ(printed.status, 0) << script << '\n' << printed.out << printed.err;
+    return printed.out;
+  }
+
+  // With one line: the cause, then the cure.
+  void fails(const std::string& script, int status, const std::string& cause) const {
+    SCOPED_TRACE(script);
+    const Printed printed = shell(script);
+    EXPECT_EQ(printed.status, status);
+    EXPECT_EQ(printed.out, "");
+    EXPECT_THAT(printed.err, HasSubstr(cause));
+    EXPECT_THAT(printed.err, testing::MatchesRegex("weir: [^\n]+(; | must )[^\n]+\n"));
+  }
+
+ private:
+  static std::string read(const fs::path& path) {
+    std::ostringstream text;
+    text << std::ifstream(path).rdbuf();
+    return text.str();
+  }
+
+  fs::path root_ = fs::path(testing::TempDir()) / ("weir_test." + std::to_string(getpid()));
+  fs::path folder_ = root_ / "work";
+};
+
+TEST_F(Weir, WithNoArgumentsStreamsAndReports) {
+  const Printed printed = shell("weir");
+  EXPECT_EQ(printed.status, 0);
+  EXPECT_EQ(printed.err, "");
+  EXPECT_THAT(printed.out, HasSubstr("32 MiB between two simulated hosts and verified"));
+  for (const char* row : {"simulated time", "throughput", "work requests", "doorbells",
+                          "BlueFlame posts", "ring wraps", "credit updates"}) {
+    EXPECT_THAT(printed.out, ContainsRegex(std::string(row) + " +[1-9]"));
+  }
+}
+
+TEST_F(Weir, HasAVersionAndHelpWithExamples) {
+  EXPECT_THAT(succeeds("weir --version"), testing::MatchesRegex("weir [0-9]+\\.[0-9]+\\.[0-9]+\n"));
+  for (const std::string command : {"weir", "weir sim copy", "weir cat", "weir bench"}) {
+    EXPECT_THAT(succeeds(command + " --help"), HasSubstr("Examples:\n  " + command));
+  }
+}
+
+TEST_F(Weir, RefusesBadUsage) {
+  fails("weir frobnicate", 2, "frobnicate; see 'weir --help'");
+  fails("weir sim", 2, "see 'weir sim --help'");
+  fails("weir sim copy in", 2, "OUT is required; see 'weir sim copy --help'");
+  fails("weir sim copy in out --sndbuf 0", 2, "--sndbuf: 0 is out of range");
+  fails("weir sim copy in out --rcvbuf 99999999999999999999G", 2, "from 2 bytes to 512 MiB");
+  fails("weir sim copy in out --rcvbuf lots", 2, "'lots' is not a size");
+  fails("weir sim copy in out --sq 7", 2, "--sq: cannot use '7'; give a whole number from 8 to");
+  fails("weir sim copy in out --rq 65535", 2, "to 65534");
+  fails("weir sim copy in out --inline 2k", 2, "--inline");
+  fails("weir sim copy in out --seed=-1", 2, "--seed");
+  fails("weir cat 192.0.2.1", 2, "write it like 192.0.2.1:7471");
+  fails("weir cat 192.0.2.1:65536", 2, "the port");
+  fails("weir bench --backend tcp", 2, "give sim or verbs");
+  fails("weir bench --backend sim 192.0.2.1:1", 2, "drop the address");
+  fails("weir bench --backend sim --size 0", 2, "--size");
+  fails("weir bench --backend verbs --listen", 2, "requires ADDRESS:PORT");
+  EXPECT_EQ(succeeds("ls -A"), "in\n");
+}
+
+TEST_F(Weir, SaysWhenThereIsNoDevice) {
+  if (fs::exists("/dev/infiniband")) GTEST_SKIP() << "This host has an RDMA device.";
+  fails("weir cat 127.0.0.1:7471", 1, "no RDMA device found");
+  fails("weir cat --listen 127.0.0.1:7471", 1, "no RDMA device found");
+  fails("weir bench --backend verbs", 1, "no RDMA device found");
+}
+
+TEST_F(Weir, CopiesFilesOfAnyLengthWithAnySizes) {
+  succeeds(R"(
+    for bytes in 0 1 65535 65536 65537 300007; do
+      head -c $bytes in >part
+      for sizes in '' '--sndbuf 4099 --rcvbuf 5003 --sq 16 --rq 16' '--sq 65534 --rq 8 --inline 0'; do
+        weir sim copy part out $sizes
+        cmp part out
+      done
+    done
+    head -c 1001 in >part
+    weir sim copy part out --sndbuf 2 --rcvbuf 2 --sq 8 --rq 8
+    cmp part out)");
+}
+
+TEST_F(Weir, CopiesThroughFaults) {
+  const std::string reports = succeeds(R"(
+    for seed in $(seq 12); do
+      weir sim copy in out$seed --faults --seed $seed --sndbuf 4099 --rcvbuf 5003 --json
+      cmp in out$seed
+    done)");
+  EXPECT_THAT(reports, ContainsRegex("\"retransmissions\": [1-9]"));
+  EXPECT_THAT(succeeds("weir sim copy in out --json"), HasSubstr("\"retransmissions\": 0,"));
+}
+
+TEST_F(Weir, TheSeedAloneDecidesTheReport) {
+  const std::string report = succeeds("weir sim copy in out --faults --seed 5 --sndbuf 64k");
+  EXPECT_EQ(succeeds("dd if=in bs=999 | weir sim copy - o --faults --seed 5 --sndbuf 64KiB"),
+            report);
+  const std::string other = succeeds("weir sim copy in out --faults --seed 6 --sndbuf 64k");
+  EXPECT_NE(other.substr(other.find('\n')), report.substr(report.find('\n')));
+}
+
+TEST_F(Weir, CopyReportsTheSizesInUse) {
+  const std::string json = succeeds("weir sim copy in out --sndbuf 4099 --rq 16 --json");
+  EXPECT_THAT(json, HasSubstr("\"sndbuf\": 4099,"));
+  EXPECT_THAT(json, HasSubstr("\"rq\": 16,"));
+  EXPECT_THAT(json, HasSubstr("\"bytes\": 300007,"));
+}
+
+TEST_F(Weir, CopiesToPipesAndDevices) {
+  succeeds(R"(
+    weir sim copy in - | cmp in
+    weir sim copy in /dev/stdout | cmp in
+    weir sim copy - - <in >out; cmp in out
+    mkfifo fifo; cmp in fifo & weir sim copy in fifo; wait $!; test -p fifo
+    weir sim copy /dev/null /dev/null; test -c /dev/null)");
+}
+
+TEST_F(Weir, CopyKeepsModesAndFollowsLinks) {
+  EXPECT_EQ(succeeds(R"(
+    umask 027
+    mkdir sub; echo old >sub/real; chmod 604 sub/real; ln -s real sub/link; ln -s new sub/dangling
+    weir sim copy in sub/link >/dev/null; weir sim copy in sub/dangling >/dev/null
+    cmp in sub/real; cmp in sub/new; test -L sub/link -a -L sub/dangling
+    stat -c %a sub/real sub/new)"),
+            "604\n640\n");
+}
+
+TEST_F(Weir, CopyRefusesBadFilesAndChangesNothing) {
+  succeeds("echo old >out; cp in original; ln in hard; ln -s in soft; ln -s loop loop");
+  fails("weir sim copy missing out", 1, "cannot read 'missing': No such file");
+  fails("weir sim copy . out", 1, "Is a directory");
+  fails("weir sim copy in .", 1, "Is a directory");
+  fails("weir sim copy in ''", 1, "cannot write ''");
+  fails("weir sim copy in nowhere/out", 1, "'nowhere/out': No such file");
+  fails("weir sim copy in loop", 1, "symbolic links");
+  fails("weir sim copy - out <&-", 1, "cannot read standard input");
+  for (const std::string same : {"in", "./in", "hard", "soft", "- >>in"}) {
+    fails("weir sim copy in " + same, 1, "the same file");
+  }
+  fails("weir sim copy in /dev/full", 1, "No space left");
+  fails("weir --version >/dev/full", 1, "cannot write standard output");
+  fails("ulimit -f 100; weir sim copy in out", 1, "cannot write 'out': File too large");
+  EXPECT_THAT(succeeds("cmp in original; cat out; ls -A"),
+              testing::AllOf(testing::StartsWith("old\n"), Not(HasSubstr(".weir"))));
+}
+
+TEST_F(Weir, AnInterruptedCopyLeavesNoTrace) {
+  // Once the pipe has taken more than it holds, the copy is under way.
+  EXPECT_EQ(succeeds(R"(
+    echo old >out; mkfifo fifo
+    weir sim copy fifo out &
+    exec 3>fifo; cat in >&3; test -f .weir-*
+    kill $!; wait $! || echo $?
+    cat out; LC_ALL=C ls -A)"),
+            "143\nold\nfifo\nin\nout\n");
+}
+
+TEST_F(Weir, BenchesTheSimulatorRepeatably) {
+  const std::string command = "weir bench --backend SIM --size 64,4k --count 50";
+  const std::string report = succeeds(command);
+  EXPECT_THAT(report, ContainsRegex("p99 +max\n +64 bytes +50 .*\n +4 KiB +50 "));
+  EXPECT_THAT(report, ContainsRegex("throughput\n +64 bytes +50 .*\n +4 KiB +50 "));
+  EXPECT_EQ(succeeds(command), report);
+
+  const std::string json = succeeds(command + " --test bandwidth --blocking --json");
+  EXPECT_THAT(json, ContainsRegex("\"messages_per_second\": [1-9]"));
+  EXPECT_THAT(json, Not(HasSubstr("latency")));
+}
+
+}  // namespace
+}  // namespace weir::cli
