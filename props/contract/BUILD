@@ -1,0 +1,44 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary", "weir_library", "weir_test")
+
+# One test for each promise in the headers of core/transport, for any backend.
+weir_library(
+    name = "suite",
+    testonly = True,
+    srcs = [
+        "connection_test.cc",
+        "data_test.cc",
+        "failure_test.cc",
+        "fixture.cc",
+        "fixture.h",
+        "runtime_test.cc",
+    ],
+    hdrs = ["testbed.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        "//core/transport",
+        "//tools/bazel:gtest",
+    ],
+    alwayslink = True,
+)
+
+weir_test(
+    name = "simulator_test",
+    srcs = ["on_simulator.cc"],
+    deps = [
+        ":suite",
+        "//backends/sim:simulation",
+    ],
+)
+
+# bazel run //props/contract:adapter -- ADDRESS
+weir_binary(
+    name = "adapter",
+    testonly = True,
+    srcs = ["on_adapter.cc"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":suite",
+        "//backends/verbs:posix_runtime",
+        "//backends/verbs:transport",
+    ],
+)

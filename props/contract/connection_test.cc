@@ -1,0 +1,303 @@
+// The promises of transport.h and queue_pair.h: listening, set-up, memory, teardown and waiting.
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "props/contract/fixture.h"
+
+namespace weir::contract {
+namespace {
+
+constexpr std::uint32_t kHuge = std::numeric_limits<std::uint32_t>::max();
+constexpr std::size_t kPageBytes = 4096;
+
+Data private_data_of(const Event& event) {
+  return {event.private_data.begin(), event.private_data.end()};
+}
+
+Data padded(Data data) {
+  data.resize(kMaxPrivateDataBytes);
+  return data;
+}
+
+TEST_P(Contract, PortZeroPicksAFreePort) {
+  listen();
+  const auto second = server_host.transport.listen(server_host.address, 8).value();
+  EXPECT_NE(acceptor->local_address().port(), 0);
+  EXPECT_NE(acceptor->local_address().port(), second->local_address().port());
+  EXPECT_EQ(acceptor->local_address().with_port(0), server_host.address);
+}
+
+TEST_P(Contract, APortHasOneAcceptor) {
+  listen();
+  EXPECT_EQ(server_host.transport.listen(acceptor->local_address(), 8).error().code(),
+            std::errc::address_in_use);
+}
+
+TEST_P(Contract, OnlyTheHostsOwnAddressesCanBeListenedOn) {
+  const Address foreign = Address::parse("203.0.113.77:0").value();
+  EXPECT_EQ(server_host.transport.listen(foreign, 8).error().code(),
+            std::errc::address_not_available);
+}
+
+TEST_P(Contract, ADestroyedAcceptorFreesItsPortAndLeavesItsConnections) {
+  connect();
+  const Address address = acceptor->local_address();
+  acceptor.reset();
+  EXPECT_TRUE(server_host.transport.listen(address, 8));
+  EXPECT_TRUE(carries_a_message(client, server));
+}
+
+TEST_P(Contract, ARequestToAClosedPortIsRefused) {
+  resolve(client);
+  acceptor.reset();
+  client.create();
+  client.pair->connect({}).value();
+  EXPECT_EQ(client_host.await(client.pair->id(), EventKind::kFailed).error.error().code(),
+            std::errc::connection_refused);
+}
+
+TEST_P(Contract, TheIpv6WildcardTakesBothFamilies) {
+  acceptor = server_host.transport.listen(Address::parse("[::]:0").value(), 8).value();
+  connect();
+  EXPECT_TRUE(carries_a_message(client, server));
+}
+
+TEST_P(Contract, EachEndKnowsBothAddressesBeforeItIsConnected) {
+  server.pair = request(client).queue_pair;
+  EXPECT_EQ(client.pair->peer_address(), acceptor->local_address());
+  EXPECT_EQ(server.pair->local_address(), acceptor->local_address());
+  EXPECT_EQ(server.pair->peer_address(), client.pair->local_address());
+  EXPECT_EQ(client.pair->local_address().with_port(0), client_host.address);
+  EXPECT_NE(client.pair->local_address().port(), 0);
+}
+
+TEST_P(Contract, WithNoLocalAddressTheRouteChoosesOne) {
+  listen();
+  client.pair = client_host.transport.resolve(acceptor->local_address(), Address{}).value();
+  client_host.await(client.pair->id(), EventKind::kRouteResolved);
+  EXPECT_FALSE(client.pair->local_address().is_wildcard());
+  connect();
+  EXPECT_TRUE(carries_a_message(server, client));
+}
+
+TEST_P(Contract, NoEndpointIdIsUsedTwice) {
+  listen();
+  std::set<EndpointId> ids;
+  for (int i = 0; i < 10; ++i) {
+    ids.insert(client_host.transport.listen(client_host.address, 8).value()->id());
+    ids.insert(client_host.transport.resolve(acceptor->local_address(), Address{}).value()->id());
+  }
+  EXPECT_EQ(ids.size(), 20);
+}
+
+TEST_P(Contract, PrivateDataArrivesPaddedWithZeros) {
+  Event asked = request(client, pattern(40, 1));
+  EXPECT_EQ(private_data_of(asked), padded(pattern(40, 1)));
+  server.pair = std::move(asked.queue_pair);
+  EXPECT_EQ(private_data_of(establish(client, server, pattern(3, 2))), padded(pattern(3, 2)));
+}
+
+TEST_P(Contract, TheLongestPrivateDataArrivesWhole) {
+  const Data longest = pattern(kMaxPrivateDataBytes);
+  Event asked = request(client, longest);
+  EXPECT_EQ(private_data_of(asked), longest);
+  server.pair = std::move(asked.queue_pair);
+  EXPECT_EQ(private_data_of(establish(client, server, longest)), longest);
+}
+
+TEST_P(Contract, DestroyingARequestRefusesIt) {
+  request(client).queue_pair.reset();
+  EXPECT_EQ(client_host.await(client.pair->id(), EventKind::kFailed).error.error().code(),
+            std::errc::connection_refused);
+}
+
+TEST_P(Contract, DataMayArriveBeforeTheAcceptorHearsOfTheConnection) {
+  server.pair = request(client).queue_pair;
+  server.create();
+  server.post_receive(1, server.local(0, 8));
+  server.pair->accept({}).value();
+  client_host.await(client.pair->id(), EventKind::kEstablished);
+  client.post(Send{.id = 2, .signalled = true}, client.put(0, pattern(8)));
+  EXPECT_EQ(client.await_completion().status, CompletionStatus::kSuccess);
+  EXPECT_EQ(server.await_completion().status, CompletionStatus::kSuccess);
+  EXPECT_EQ(server.get(0, 8), pattern(8));
+}
+
+TEST_P(Contract, DepthsThatFitAreGrantedAsAsked) {
+  resolve(client);
+  client.create({.send_depth = 9, .receive_depth = 13, .inline_bytes = 0});
+  EXPECT_EQ(client.sizes.send_depth, 9);
+  EXPECT_EQ(client.sizes.receive_depth, 13);
+}
+
+TEST_P(Contract, DepthsAreClampedToTheDeviceAndBothCanBeTheLargest) {
+  resolve(client);
+  client.create({.send_depth = kHuge, .receive_depth = kHuge, .inline_bytes = 0});
+  EXPECT_EQ(client.sizes.send_depth, client.pair->limits().max_queue_depth);
+  EXPECT_EQ(client.sizes.receive_depth, client.pair->limits().max_queue_depth);
+  connect();
+  EXPECT_TRUE(carries_a_message(client, server));
+}
+
+TEST_P(Contract, ARefusedInlineSizeIsRetriedAndWhatIsGrantedWorks) {
+  resolve(client);
+  client.create({.send_depth = 8, .receive_depth = 8, .inline_bytes = Batch::kMaxInlineBytes});
+  connect();
+  const Data data = pattern(std::min(client.sizes.inline_bytes, Batch::kMaxInlineBytes));
+  server.post_receive(1, server.local(0, Batch::kMaxInlineBytes));
+  client.post(Send{}, Inline{data});
+  EXPECT_EQ(server.await_completion().length, data.size());
+  EXPECT_EQ(server.get(0, data.size()), data);
+}
+
+TEST_P(Contract, ARegionIsZeroExactAndOnPagesOfItsOwn) {
+  resolve(client);
+  client.create();
+  std::vector<std::unique_ptr<Region>> regions;
+  std::set<std::uintptr_t> pages;
+  for (const std::size_t size : {1, 1, 33, 4096, 5003, 1}) {
+    regions.push_back(client.pair->allocate(size, Access::kLocal).value());
+    const std::span<std::byte> bytes = regions.back()->bytes();
+    EXPECT_EQ(Data(bytes.begin(), bytes.end()), Data(size));
+    const auto start = reinterpret_cast<std::uintptr_t>(bytes.data());
+    for (auto page = start / kPageBytes; page <= (start + size - 1) / kPageBytes; ++page) {
+      EXPECT_TRUE(pages.insert(page).second);
+    }
+    std::ranges::fill(bytes, std::byte{0xff});
+  }
+  regions.clear();
+  EXPECT_EQ(client.pair->allocate(1, Access::kLocal).value()->bytes()[0], std::byte{0});
+}
+
+TEST_P(Contract, PastTheLockedMemoryLimitOnlyThatAllocationFails) {
+  connect();
+  testbed->limit_locked_memory(Side::kClient, 4 << 20);
+  EXPECT_EQ(client.pair->allocate(8 << 20, Access::kLocal).error().code(),
+            std::errc::not_enough_memory);
+  // Together these are far past the limit, so each must give its pages back.
+  for (int i = 0; i < 8; ++i) EXPECT_TRUE(client.pair->allocate(1 << 20, Access::kLocal));
+  EXPECT_TRUE(carries_a_message(client, server));
+}
+
+TEST_P(Contract, TheAcceptorHearsOfADisconnect) {
+  connect();
+  client.pair->disconnect();
+  EXPECT_TRUE(server_host.find(server.pair->id(), EventKind::kDisconnected, kPatience));
+}
+
+TEST_P(Contract, TheConnectorHearsOfADisconnect) {
+  connect();
+  server.pair->disconnect();
+  EXPECT_TRUE(client_host.find(client.pair->id(), EventKind::kDisconnected, kPatience));
+}
+
+TEST_P(Contract, DestroyingAQueuePairDisconnectsIt) {
+  connect();
+  client.region.reset();
+  client.pair.reset();
+  EXPECT_TRUE(server_host.find(server.pair->id(), EventKind::kDisconnected, kPatience));
+}
+
+TEST_P(Contract, DisconnectMayBeCalledAtEveryStageAndAgain) {
+  listen();
+  for (int steps = 0; steps <= 6; ++steps) {
+    End near(client_host);
+    End far(server_host);
+    near.pair = client_host.transport.resolve(acceptor->local_address(), Address{}).value();
+    if (steps > 0) client_host.await(near.pair->id(), EventKind::kRouteResolved);
+    if (steps > 1) near.create();
+    if (steps > 2) far.pair = request(near).queue_pair;
+    if (steps > 3) far.create();
+    if (steps == 5) far.pair->accept({}).value();
+    if (steps == 6) establish(near, far);
+    for (End* end : {&near, &far, &near, &far}) {
+      if (end->pair) end->pair->disconnect();
+    }
+    client_host.sleep_for(kQuiet);  // Late events meet the disconnected ends.
+    server_host.sleep_for(kQuiet);
+  }
+  connect();
+  EXPECT_TRUE(carries_a_message(client, server));
+}
+
+TEST_P(Contract, AnAcceptorWhoseConnectorGaveUpIsTold) {
+  server.pair = request(client).queue_pair;
+  server.create();
+  client.destroy();
+  // Either accept() finds out, or an event follows.
+  bool told = !server.pair->accept({});
+  const Time deadline = server_host.runtime.now() + kPatience;
+  while (!told && server_host.runtime.now() < deadline) {
+    told = server_host.find(server.pair->id(), EventKind::kFailed, kQuiet) ||
+           server_host.find(server.pair->id(), EventKind::kDisconnected, {});
+  }
+  EXPECT_TRUE(told);
+}
+
+TEST_P(Contract, WaitReturnsNothingOnceTheDeadlineHasPassed) {
+  for (int with_acceptor = 0; with_acceptor < 2; ++with_acceptor, listen()) {
+    const Time deadline = server_host.runtime.now() + kQuiet;
+    EXPECT_FALSE(server_host.transport.wait(deadline));
+    EXPECT_GE(server_host.runtime.now(), deadline);
+    EXPECT_FALSE(server_host.transport.wait(Time{}));
+  }
+}
+
+TEST_P(Contract, InterruptEndsTheNextWaitAndNoLaterOne) {
+  for (int with_acceptor = 0; with_acceptor < 2; ++with_acceptor, listen()) {
+    server_host.transport.interrupt();
+    EXPECT_FALSE(server_host.transport.wait(kNever));
+    const Time deadline = server_host.runtime.now() + kQuiet;
+    EXPECT_FALSE(server_host.transport.wait(deadline));
+    EXPECT_GE(server_host.runtime.now(), deadline);
+  }
+}
+
+TEST_P(Contract, InterruptEndsTheCurrentWait) {
+  for (int with_acceptor = 0; with_acceptor < 2; ++with_acceptor, listen()) {
+    bool returned_nothing = false;
+    auto waiter = server_host.runtime.spawn(
+        "waiter", [&] { returned_nothing = !server_host.transport.wait(kNever); });
+    client_host.sleep_for(kQuiet);
+    server_host.transport.interrupt();
+    waiter.reset();
+    EXPECT_TRUE(returned_nothing);
+  }
+}
+
+TEST_P(Contract, AWaitThatBeganBeforeListenSeesRequests) {
+  std::optional<Event> event;
+  auto waiter = server_host.runtime.spawn(
+      "waiter", [&] { event = server_host.transport.wait(server_host.runtime.now() + kPatience); });
+  client_host.sleep_for(kQuiet);
+  resolve(client);
+  client.create();
+  client.pair->connect({}).value();
+  waiter.reset();
+  ASSERT_TRUE(event);
+  EXPECT_EQ(event->kind, EventKind::kConnectRequest);
+}
+
+TEST_P(Contract, AQueuePairMayBeDestroyedWhileAnotherTaskWaits) {
+  for (int round = 0; round < 10; ++round) {
+    End near(client_host);
+    End far(server_host);
+    establish(near, far);
+    far.post_receive(1);
+    far.pair->arm().value();
+    auto waiter = server_host.runtime.spawn("waiter", [&] {
+      while (server_host.transport.wait(kNever)) {
+      }
+    });
+    near.post(Send{});  // Its completion event, and the disconnect, race with the destruction.
+    near.destroy();
+    far.destroy();
+    server_host.transport.interrupt();
+  }
+  connect();
+  EXPECT_TRUE(carries_a_message(client, server));
+}
+
+}  // namespace
+}  // namespace weir::contract

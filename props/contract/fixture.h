@@ -1,0 +1,116 @@
+// What the contract's tests are written with. One thread drives both ends. A step that a test only
+// relies on throws if it fails, which fails the test.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/transport/batch.h"
+#include "core/transport/transport.h"
+#include "props/contract/testbed.h"
+
+namespace weir::contract {
+
+using namespace transport;  // The subject of every test.
+using Data = std::vector<std::byte>;
+
+inline constexpr QueueSizes kSizes{.send_depth = 32, .receive_depth = 32, .inline_bytes = 64};
+inline constexpr std::uint32_t kRegionBytes = 256 * 1024;
+
+// How long to wait for what must come, and for what must not.
+inline constexpr Duration kPatience = std::chrono::seconds(30);
+inline constexpr Duration kQuiet = std::chrono::milliseconds(30);
+
+// Bytes that are never zero, and that differ from seed to seed.
+Data pattern(std::size_t length, std::size_t seed = 0);
+
+// A side of the testbed. It keeps the events that arrive while a test waits for another.
+class Host {
+ public:
+  Host(Testbed& testbed, Side side)
+      : transport(testbed.transport(side)),
+        runtime(testbed.runtime(side)),
+        address(testbed.address(side)) {}
+
+  std::optional<Event> find(EndpointId endpoint, EventKind kind, Duration limit);
+  Event await(EndpointId endpoint, EventKind kind);
+  void sleep_for(Duration duration);
+
+  Transport& transport;
+  Runtime& runtime;
+  const Address address;
+
+ private:
+  std::deque<Event> unclaimed_;
+};
+
+// A queue pair with one region that its peer may write.
+struct End {
+  explicit End(Host& on) : host(on) {}
+
+  void create(QueueSizes wanted = kSizes);
+  void destroy();
+
+  [[nodiscard]] LocalBuffer local(std::size_t offset, std::uint32_t length) const;
+  [[nodiscard]] RemoteAddress remote(std::size_t offset) const;
+  LocalBuffer put(std::size_t offset, const Data& data) const;
+  [[nodiscard]] Data get(std::size_t offset, std::size_t length) const;
+
+  [[nodiscard]] Batch batch() const { return {*pair, sizes.send_depth, sizes.inline_bytes}; }
+
+  template <typename Verb, typename... Source>
+  void post(const Verb& verb, Source... source) const {
+    Batch one = batch();
+    one.add(verb, source...);
+    one.commit().value();
+  }
+  void post_receive(RequestId id, LocalBuffer buffer = {}) const;
+
+  [[nodiscard]] std::vector<Completion> poll(std::size_t at_most = 256) const;
+  std::vector<Completion> await_completions(std::size_t count);
+  Completion await_completion() { return await_completions(1).front(); }
+  [[nodiscard]] bool stays_quiet();
+
+  Host& host;
+  std::unique_ptr<QueuePair> pair;
+  std::unique_ptr<Region> region;
+  QueueSizes sizes;
+};
+
+std::vector<RequestId> ids_of(const std::vector<Completion>& completions);
+std::vector<RequestId> ids_from(RequestId first, std::size_t count);
+bool all_are(CompletionStatus status, std::span<const Completion> completions);
+
+class Contract : public testing::TestWithParam<Backend> {
+ protected:
+  ~Contract() override;
+
+  // The steps of set-up, in order. Each does those before it that the test has not done.
+  void listen();
+  void resolve(End& connector);
+  Event request(End& connector, const Data& private_data = {});
+  Event establish(End& connector, End& accepted, const Data& reply = {});
+
+  void connect() { establish(client, server); }
+  [[nodiscard]] bool is_iwarp() const { return client.pair->limits().is_iwarp; }
+
+  // Proves that the connection works.
+  static bool carries_a_message(End& from, End& to);
+
+  std::unique_ptr<Testbed> testbed = GetParam().make();
+  Host client_host{*testbed, Side::kClient};
+  Host server_host{*testbed, Side::kServer};
+  std::unique_ptr<Acceptor> acceptor;
+  End client{client_host};
+  End server{server_host};
+};
+
+}  // namespace weir::contract

@@ -1,0 +1,100 @@
+// Runs the contract on this host's own adapter, through both ways of posting.
+#include <gtest/gtest.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <string>
+
+#include "backends/verbs/posix_runtime.h"
+#include "backends/verbs/transport.h"
+#include "props/contract/testbed.h"
+
+namespace weir::contract {
+namespace {
+
+constexpr const char* kUsage =
+    "Usage: adapter ADDRESS [CLIENT_ADDRESS] [--gtest_filter=PATTERN]\n"
+    "Checks that an RDMA adapter keeps the promises that Weir relies on. Each address is the IP\n"
+    "address of an RDMA interface of this host, such as 192.0.2.1 or 2001:db8::1.\n";
+
+std::array<Address, 2> addresses;  // By Side.
+
+// Lets the locked-memory limit bind root too. It must come first, because the kernel refuses RDMA
+// descriptors that were opened with other credentials.
+void obey_locked_memory_limit() {
+  const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
+  setrlimit(RLIMIT_MEMLOCK, &unlimited);  // If this user may.
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> capabilities{};
+  syscall(SYS_capget, &header, capabilities.data());
+  capabilities[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
+  syscall(SYS_capset, &header, capabilities.data());
+}
+
+class ThisHost final : public Testbed {
+ public:
+  explicit ThisHost(verbs::PostPath path) : client_(path), server_(path) {
+    getrlimit(RLIMIT_MEMLOCK, &usual_limit_);
+  }
+  ~ThisHost() override { setrlimit(RLIMIT_MEMLOCK, &usual_limit_); }
+
+  transport::Transport& transport(Side side) override {
+    return side == Side::kClient ? client_ : server_;
+  }
+  transport::Runtime& runtime(Side /*side*/) override { return runtime_; }
+  Address address(Side side) const override { return addresses[static_cast<std::size_t>(side)]; }
+  void limit_locked_memory(Side /*side*/, std::size_t bytes) override {
+    const rlimit lower{bytes, usual_limit_.rlim_max};
+    setrlimit(RLIMIT_MEMLOCK, &lower);
+  }
+
+ private:
+  verbs::PosixRuntime runtime_;
+  verbs::Transport client_;
+  verbs::Transport server_;
+  rlimit usual_limit_{};
+};
+
+// One clear line is more use than a hundred failed tests.
+bool choose_address(Side side, const std::string& ip) {
+  const bool needs_brackets = ip.find(':') != std::string::npos && !ip.starts_with('[');
+  const Result<Address> address = Address::parse(needs_brackets ? "[" + ip + "]:0" : ip + ":0");
+  if (!address || address->is_wildcard()) {
+    std::fprintf(stderr, "'%s' is not one interface's IP address, with no port.\n%s", ip.c_str(),
+                 kUsage);
+    return false;
+  }
+  verbs::Transport transport;
+  const auto acceptor = transport.listen(*address, 1);
+  if (!acceptor) std::fprintf(stderr, "%s: %s\n", ip.c_str(), acceptor.error().message());
+  addresses[static_cast<std::size_t>(side)] = *address;
+  return static_cast<bool>(acceptor);
+}
+
+}  // namespace
+
+std::vector<Backend> backends() {
+  return {{"best_path", [] { return std::make_unique<ThisHost>(verbs::PostPath::kBest); }},
+          {"post_send", [] { return std::make_unique<ThisHost>(verbs::PostPath::kPostSend); }}};
+}
+
+}  // namespace weir::contract
+
+int main(int argc, char** argv) {
+  using namespace weir::contract;
+  testing::InitGoogleTest(&argc, argv);
+  if (argc != 2 && argc != 3) {
+    std::fputs(kUsage, stderr);
+    return 2;
+  }
+  obey_locked_memory_limit();
+  if (!choose_address(Side::kServer, argv[1]) || !choose_address(Side::kClient, argv[argc - 1])) {
+    return 2;
+  }
+  const int status = RUN_ALL_TESTS();
+  return testing::UnitTest::GetInstance()->test_to_run_count() == 0 ? 1 : status;
+}
