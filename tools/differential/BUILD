@@ -1,0 +1,53 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary")
+
+# The cases run with libraries preloaded, which a sanitizer's runtime does not allow.
+NO_SANITIZER = ["no-sanitizer"]
+
+weir_binary(
+    name = "cases",
+    srcs = [
+        "main.cc",
+        "record.cc",
+        "record.h",
+        "sockets.cc",
+        "sockets.h",
+        "tasks.cc",
+        "tasks.h",
+    ] + glob(["topics/*.cc"]),
+    # Unfortified too, so that a case calls the very names that it spells.
+    copts = UNOPTIMISED,
+    linkopts = ["-pthread"],
+)
+
+weir_binary(
+    name = "libfaulty.so",
+    testonly = True,
+    srcs = ["faulty_library.cc"],
+    copts = UNOPTIMISED,
+    linkshared = True,
+)
+
+# Every case finishes on the kernel's TCP, and makes the same record twice.
+sh_test(
+    name = "repeats_test",
+    srcs = ["suite_test.sh"],
+    args = ["$(location compare) $(location :cases)"],
+    data = [
+        "compare",
+        ":cases",
+    ],
+    tags = NO_SANITIZER,
+)
+
+sh_test(
+    name = "compare_test",
+    size = "small",
+    srcs = ["compare_test.sh"],
+    args = ["$(location compare) $(location :cases) $(location :libfaulty.so)"],
+    data = [
+        "compare",
+        ":cases",
+        ":libfaulty.so",
+    ],
+    tags = NO_SANITIZER,
+)
