@@ -1,0 +1,41 @@
+// Larger worlds than those of exhaustive_test.cc, for .ci/run --full.
+#include <gtest/gtest.h>
+
+#include "props/exhaustive/expect.h"
+
+namespace weir::props::exhaustive {
+namespace {
+
+TEST(Deep, BothWaysTwiceRoundEveryRingWithLateAcknowledgements) {
+  const EndBounds end{.grant = 8, .bytes_to_send = 4, .may_sleep = false};
+  EXPECT_TRUE(expect_no_violation({{end, end}}).has_wrapped_and_stalled);
+}
+
+TEST(Deep, BothWaysTwiceRoundEveryRingOnOneCredit) {
+  const EndBounds end{.bytes_to_send = 4, .may_sleep = false};
+  const Bounds bounds{.ends = {end, end}, .acknowledges_late = false};
+  EXPECT_TRUE(expect_no_violation(bounds).has_wrapped_and_stalled);
+}
+
+TEST(Deep, OddRingsAndMixedSizes) {
+  const EndBounds sender{.send_ring_bytes = 3,
+                         .inline_data_bytes = 1,
+                         .bytes_to_send = 6,
+                         .largest_send = 2,
+                         .may_sleep = false};
+  const EndBounds receiver{
+      .receive_ring_bytes = 3, .grant = 3, .largest_receive = 2, .may_sleep = false};
+  EXPECT_TRUE(expect_no_violation({{sender, receiver}}).has_wrapped_and_stalled);
+}
+
+TEST(Deep, EveryEndingInEveryOrderOfCompletions) {
+  const EndBounds end{.may_shut_down = true, .may_close = true, .may_abort = true};
+  EndBounds sender = end;
+  sender.bytes_to_send = 1;
+  sender.may_drain = true;
+  const Bounds bounds{.ends = {sender, end}, .mixes_within_a_poll = true};
+  EXPECT_TRUE(expect_no_violation(bounds).has_released_both);
+}
+
+}  // namespace
+}  // namespace weir::props::exhaustive
