@@ -53,7 +53,8 @@ void Endpoint::resolve(std::optional<HostId> route) {
 
 transport::DeviceLimits Endpoint::limits() const {
   const Device& device = host_.device();
-  return {std::clamp(device.max_queue_depth, 1U, mlx5::kMaxRingEntries), device.is_iwarp};
+  return {std::clamp(device.max_queue_depth, 1U, mlx5::kMaxRingEntries), device.is_iwarp,
+          device.locked_memory_bytes};
 }
 
 Result<QueueSizes> Endpoint::create(QueueSizes wanted) {

@@ -3,7 +3,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 
 #include "core/protocol/wire.h"
 #include "core/transport/assert.h"
@@ -19,6 +21,16 @@ struct ExposedBuffer {
     return {reinterpret_cast<std::uintptr_t>(bytes.data()), remote_key,
             static_cast<std::uint32_t>(bytes.size())};
   }
+};
+
+// Lets a receive ring change its size, one buffer at a time.
+class ReceiveSupply {
+ public:
+  virtual ~ReceiveSupply() = default;
+
+  // Called when buffer 0 or 1 is about to be advertised, and the peer has no claim on its memory.
+  // Returns other memory for it, or nothing. `was_tight` says that its size held the peer back.
+  virtual std::optional<ExposedBuffer> next_buffer(std::size_t half, bool was_tight) = 0;
 };
 
 // The two buffers that the peer fills in turn. Each is advertised, filled to its last byte, read to
@@ -37,14 +49,13 @@ class ReceiveRing {
 
   [[nodiscard]] bool can_advertise() const { return advertised_ - drained_ < kBuffers; }
 
-  // Puts other memory, of any size, in the place of the next buffer to be advertised.
-  void replace_next(ExposedBuffer memory) {
-    WEIR_ASSERT(can_advertise() && !memory.bytes.empty());
-    buffer(advertised_).memory = memory;
-  }
-
-  Entry advertise() {
+  Entry advertise(ReceiveSupply* supply = nullptr) {
     WEIR_ASSERT(can_advertise());
+    Buffer& next = buffer(advertised_);
+    const bool was_tight = std::exchange(next.was_tight, false);
+    if (supply != nullptr) {
+      next.memory = supply->next_buffer(advertised_ % kBuffers, was_tight).value_or(next.memory);
+    }
     return buffer(advertised_++).memory.entry();
   }
 
@@ -57,6 +68,8 @@ class ReceiveRing {
     if (is_full() || bytes == 0 || bytes > filling.size() - filling.filled) return false;
     filling.filled += bytes;
     if (filling.filled == filling.size()) ++filled_;
+    // A sender that had to wait for this buffer fills most of it at once.
+    filling.was_tight |= is_full() || bytes > filling.size() / 2;
     return true;
   }
 
@@ -85,6 +98,7 @@ class ReceiveRing {
   struct Buffer {
     ExposedBuffer memory;
     std::uint32_t filled = 0;
+    bool was_tight = false;
 
     [[nodiscard]] std::size_t size() const { return memory.bytes.size(); }
   };

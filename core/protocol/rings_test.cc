@@ -71,6 +71,21 @@ TEST_F(SendRingTest, MovesToAnotherBufferWhenEmpty) {
   EXPECT_EQ(ring_.free(), 0U);
 }
 
+TEST_F(SendRingTest, TakesWrappedHeldBytesAlongAndLeavesPostedOnes) {
+  memory_ = {std::byte{3}, {}, {}, {}, {}, std::byte{1}, std::byte{2}};
+  pass_through(3);
+  ring_.commit(4);
+  ring_.post(2);
+  ring_.commit(1);
+  std::array<std::byte, 8> larger{};
+  ring_.move_to({larger.data(), 8, 43});
+  EXPECT_EQ(larger, (std::array<std::byte, 8>{std::byte{1}, std::byte{2}, std::byte{3}}));
+  EXPECT_EQ(ring_.writable().data(), &larger[3]);
+  EXPECT_TRUE(ring_.uses_old_buffer());
+  ring_.release_to(ring_.position());
+  EXPECT_FALSE(ring_.uses_old_buffer());
+}
+
 TEST_F(SendRingTest, RefusesToReleaseWhatWasNotPosted) {
   ring_.commit(3);
   EXPECT_DEATH(ring_.release_to(1), "posted_ - released_");
@@ -88,6 +103,16 @@ TEST(SendRing, SurvivesTheWrapOfItsCountsAtAnOddSize) {
   }
   EXPECT_EQ(ring.free(), kSize);
 }
+
+struct Supply final : ReceiveSupply {
+  std::optional<ExposedBuffer> next_buffer(std::size_t, bool was_tight) override {
+    heard_tight = was_tight;
+    return offer;
+  }
+
+  std::optional<ExposedBuffer> offer;
+  bool heard_tight = false;
+};
 
 class ReceiveRingTest : public testing::Test {
  protected:
@@ -129,11 +154,26 @@ TEST_F(ReceiveRingTest, ABufferIsAdvertisedAgainOnlyWhenFilledAndRead) {
 TEST_F(ReceiveRingTest, TakesABufferOfAnotherSize) {
   ring_.advertise();
   std::array<std::byte, 30> larger{};
-  ring_.replace_next({larger, 10});
-  EXPECT_EQ(ring_.advertise(), (ExposedBuffer{larger, 10}.entry()));
+  Supply supply;
+  supply.offer = {larger, 10};
+  EXPECT_EQ(ring_.advertise(&supply), (ExposedBuffer{larger, 10}.entry()));
   ASSERT_TRUE(ring_.arrive(3) && ring_.arrive(30));
   ring_.consume(3);
   EXPECT_EQ(ring_.readable().size(), 30U);
+}
+
+TEST_F(ReceiveRingTest, TellsItsSupplyWhetherABufferHeldThePeerBack) {
+  Supply supply;
+  ring_.advertise();
+  ring_.advertise();
+  ASSERT_TRUE(ring_.arrive(1) && ring_.arrive(1) && ring_.arrive(1));
+  ring_.consume(3);
+  ring_.advertise(&supply);
+  EXPECT_FALSE(supply.heard_tight);
+  ASSERT_TRUE(ring_.arrive(2));
+  ring_.consume(2);
+  ring_.advertise(&supply);
+  EXPECT_TRUE(supply.heard_tight);
 }
 
 class PeerBuffersTest : public testing::Test {

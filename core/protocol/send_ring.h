@@ -55,6 +55,7 @@ class SendRing {
   // The adapter is done with all that was posted before `position`.
   void release_to(std::uint32_t position) {
     WEIR_ASSERT(position - released_ <= posted_ - released_);
+    left_behind_ -= std::min(left_behind_, position - released_);
     released_ = position;
   }
 
@@ -63,12 +64,21 @@ class SendRing {
     commit_offset_ = post_offset_;
   }
 
-  // An empty ring can move to a buffer of another size. Positions stay valid.
+  // Moves to a buffer of another size, and takes the held bytes along. Posted bytes stay where they
+  // are, and count as used until they are released.
   void move_to(transport::LocalBuffer buffer) {
-    WEIR_ASSERT(used() == 0 && buffer.length != 0);
+    WEIR_ASSERT(used() <= buffer.length && buffer.length != 0);
+    const transport::LocalBuffer first = postable();
+    std::copy_n(buffer_.data, held() - first.length,
+                std::copy_n(first.data, first.length, buffer.data));
     buffer_ = buffer;
-    commit_offset_ = post_offset_ = 0;
+    post_offset_ = 0;
+    commit_offset_ = advanced(0, held());
+    left_behind_ = posted_ - released_;
   }
+
+  // Whether the adapter may still read a buffer that the ring has moved from.
+  [[nodiscard]] bool uses_old_buffer() const { return left_behind_ != 0; }
 
  private:
   [[nodiscard]] std::uint32_t advanced(std::uint32_t offset, std::uint32_t bytes) const {
@@ -85,6 +95,8 @@ class SendRing {
   // Kept apart from the counts, since the size need not divide 2^32.
   std::uint32_t commit_offset_ = 0;
   std::uint32_t post_offset_ = 0;
+
+  std::uint32_t left_behind_ = 0;  // Posted bytes in old buffers.
 };
 
 }  // namespace weir::protocol

@@ -18,6 +18,7 @@ Stream::Stream(const Setup& setup)
       peer_buffers_(setup.table.bytes.first<PeerBuffers::kTableBytes>()),
       peer_mappings_(setup.table.bytes.subspan(PeerBuffers::kTableBytes), setup.mappings),
       receive_ring_(setup.receive_ring),
+      receive_supply_(setup.receive_supply),
       receive_queue_(setup.grant + ReceiveCredit::kSpareReceives, setup.receive_words),
       receive_credit_(setup.grant, setup.first_sequence) {
   WEIR_ASSERT(inline_data_bytes_ <= framing_.max_inline_bytes);

@@ -44,11 +44,12 @@ struct Setup {
   std::uint16_t grant = 0;           // The queue holds ReceiveCredit::kSpareReceives more.
   std::uint16_t first_sequence = 0;  // Of both ends. The protocol says 0; tests start near a wrap.
 
-  transport::LocalBuffer send_ring;
+  transport::LocalBuffer send_ring{};
   transport::LocalBuffer receive_words;  // See ReceiveQueue.
-  ExposedBuffer receive_ring;
+  ExposedBuffer receive_ring{};
   ExposedBuffer table;  // Zeros: PeerBuffers::kTableBytes, and Mapping::kBytes for each mapping.
-  std::span<Mapping> mappings{};  // See PeerMappings.
+  std::span<Mapping> mappings{};            // See PeerMappings.
+  ReceiveSupply* receive_supply = nullptr;  // If the receive ring may change.
 };
 
 // One end of the rsockets stream protocol. It never blocks or allocates, and has no clock or lock:
@@ -85,6 +86,10 @@ class Stream {
   // byte. The peer knows that the bytes have landed when it receives any that are sent later.
   Status write_mapped(Source& source, std::uint64_t offset);
 
+  // See SendRing::move_to().
+  void move_send_ring(transport::LocalBuffer buffer);
+  [[nodiscard]] bool uses_old_send_ring() const { return send_ring_.uses_old_buffer(); }
+
   // Posts held bytes, takes all completions, and acts on them. It ends a burst of sends.
   void progress();
 
@@ -116,6 +121,8 @@ class Stream {
 
   [[nodiscard]] std::size_t unread() const { return receive_ring_.unread(); }
   [[nodiscard]] std::uint32_t unsent() const { return send_ring_.used(); }
+  [[nodiscard]] std::uint64_t bytes_sent() const { return counters_->bytes_sent; }
+  [[nodiscard]] bool holds_bytes() const { return send_ring_.held() != 0; }
   [[nodiscard]] int credit() const { return send_credit_.available(); }
   [[nodiscard]] bool is_input_full() const { return receive_ring_.is_full(); }
   [[nodiscard]] bool input_ended() const { return ending_.input_ended(); }
@@ -193,6 +200,7 @@ class Stream {
   PeerMappings peer_mappings_;
 
   ReceiveRing receive_ring_;
+  ReceiveSupply* receive_supply_;
   ReceiveQueue receive_queue_;
   ReceiveCredit receive_credit_;
   PeerTable peer_table_;

@@ -93,6 +93,12 @@ Status Stream::write_mapped(Source& source, std::uint64_t offset) {
   return {};
 }
 
+void Stream::move_send_ring(transport::LocalBuffer buffer) {
+  // A ring shrinks only when it is empty, so no unsignalled run is left that would fill it.
+  WEIR_ASSERT(buffer.length >= send_ring_.size() || send_ring_.used() == 0);
+  send_ring_.move_to(buffer);
+}
+
 bool Stream::is_writable() const {
   return send_ring_.free() > send_ring_.size() / 3 || !check_output() || ending_.peer_has_left();
 }
@@ -195,8 +201,8 @@ void Stream::add_update(Poster& poster) {
   const bool has_entry = receive_ring_.can_advertise();
   if (framing_.is_iwarp) update.value |= has_entry ? Message::kWithEntry : Message::kWithoutEntry;
   if (!has_entry) return poster.add(update, false);
-  poster.add_entry(update, peer_table_.take_slot(),
-                   receive_ring_.advertise().encode(peer_table_.byte_order()));
+  const Entry entry = receive_ring_.advertise(ending_.is_closed() ? nullptr : receive_supply_);
+  poster.add_entry(update, peer_table_.take_slot(), entry.encode(peer_table_.byte_order()));
 }
 
 // Calls add(bytes, data, wants_signal) for the oldest held run.

@@ -72,13 +72,18 @@ void Connection::on_event(Event& event) {
 
 void Connection::on_deadline() {
   const Lock lock = locked();
+  if (state_ == State::kGone || runtime_.now() < deadline_) return;  // It was put off meanwhile.
   if (state_ == State::kResetting) return release(kNotOpen);
-  if (state_ != State::kClosing) return;
+  if (state_ == State::kOpen) {
+    is_shrink_scheduled_ = false;
+    memory_.rings().shrink_if_idle(*stream_);
+    return settle();
+  }
 
   // While bytes remain, any delivery lowers what is unsent.
   const std::uint32_t unsent = stream_->unsent();
   if (unsent == std::exchange(unsent_at_last_deadline_, unsent)) return start_reset();
-  progress_.set_deadline(id_, kOrphanPatience);
+  set_deadline(kOrphanPatience);
 }
 
 void Connection::close() {
@@ -94,7 +99,7 @@ void Connection::close() {
   wake_waiters();
   if (state_ != State::kClosing) return;
   unsent_at_last_deadline_ = stream_->unsent();
-  progress_.set_deadline(id_, kOrphanPatience);
+  set_deadline(kOrphanPatience);
 }
 
 void Connection::abort() {
@@ -110,10 +115,9 @@ void Connection::drop() {
 
 Result<protocol::Greeting> Connection::open_stream() {
   local_address_ = queue_pair_->local_address();
-  Result<protocol::Setup> setup = memory_.provide(*queue_pair_, settings_);
+  Result<protocol::Setup> setup = memory_.provide(progress_, *queue_pair_, settings_);
   if (!setup) return setup.error();
   setup->counters = &counters_;
-  setup->first_sequence = progress_.tuning().first_sequence;
   return stream_.emplace(*setup).open();
 }
 
@@ -170,7 +174,13 @@ void Connection::settle() {
   stream_->settle();
   tend_link();
   if (gauges_ != nullptr) publish();
-  if (state_ != State::kOpen && stream_->is_finished()) release(kNotOpen);
+  if (state_ != State::kOpen) {
+    if (stream_->is_finished()) release(kNotOpen);
+  } else if (!is_shrink_scheduled_ && memory_.rings().can_shrink() && !stream_->holds_bytes() &&
+             !stream_->is_finished()) {
+    is_shrink_scheduled_ = true;
+    set_deadline(progress_.tuning().buffers.idle);
+  }
 }
 
 void Connection::report_to(Gauges* gauges) {
@@ -189,6 +199,11 @@ void Connection::publish() const {
   gauges_->unsent_bytes.store(stream_->unsent(), kRelaxed);
 }
 
+void Connection::set_deadline(Duration from_now) {
+  deadline_ = runtime_.now() + from_now;
+  progress_.set_deadline(id_, deadline_);
+}
+
 void Connection::start_reset() {
   state_ = State::kResetting;
   error_ = kNotOpen;
@@ -196,7 +211,7 @@ void Connection::start_reset() {
   stream_->abort();
   settle();
   wake_waiters();
-  if (state_ == State::kResetting) progress_.set_deadline(id_, Progress::kResetTime);
+  if (state_ == State::kResetting) set_deadline(Progress::kResetTime);
 }
 
 void Connection::release(Error reason) {

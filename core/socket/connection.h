@@ -112,6 +112,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   void tend_link();
   void settle();
   void publish() const;
+  void set_deadline(Duration from_now);
   void start_reset();
   void release(Error reason);
 
@@ -140,6 +141,8 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   Patience patience_;
   Gauges* gauges_ = nullptr;
   bool input_is_shut_ = false;
+  bool is_shrink_scheduled_ = false;
+  transport::Time deadline_ = transport::kNever;
   std::uint32_t unsent_at_last_deadline_ = 0;
   std::shared_ptr<ListeningPort> port_;  // While accepting.
 

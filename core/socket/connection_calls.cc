@@ -92,7 +92,11 @@ Result<std::size_t> Connection::transmit(std::span<const ConstBytes> pieces, Fla
   Lock lock = locked();
   const Status status =
       persist(lock, timeout_for(patience_.send, flags), "to send", [&](protocol::Stream& stream) {
-        const Status sent = step(stream, source);
+        Status sent = step(stream, source);
+        if (sent && source.remaining() != 0 &&
+            memory_.rings().grow_send_ring(stream, source.remaining())) {
+          sent = step(stream, source);
+        }
         return !sent || source.remaining() == 0 ? sent : kNotYet;
       });
   lock.unlock();
@@ -213,7 +217,11 @@ Address Connection::local_address() const {
 
 Options Connection::options() const {
   const Lock lock = locked();
-  return settings_.options;
+  Options options = settings_.options;
+  if (!stream_) return options;
+  options.send_buffer_bytes = memory_.rings().send_bytes();
+  options.receive_buffer_bytes = memory_.rings().receive_bytes();
+  return options;
 }
 
 Statistics Connection::statistics() const {

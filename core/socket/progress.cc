@@ -40,11 +40,9 @@ void Progress::forget(EndpointId id) {
   if (endpoints_.empty()) emptied_->notify_all();
 }
 
-void Progress::set_deadline(EndpointId id, Duration from_now) {
+void Progress::set_deadline(EndpointId id, Time deadline) {
   const Lock lock(*mutex_);
-  Time& deadline = endpoints_.at(id).deadline;
-  deadlines_.erase({deadline, id});
-  deadline = runtime_.now() + from_now;
+  deadlines_.erase({std::exchange(endpoints_.at(id).deadline, deadline), id});
   deadlines_.emplace(deadline, id);
   if (deadline >= next_wake_) return;
   next_wake_ = deadline;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -8,6 +10,7 @@
 #include <set>
 #include <utility>
 
+#include "core/socket/buffer_policy.h"
 #include "core/transport/runtime.h"
 #include "core/transport/transport.h"
 #include "weir/options.h"
@@ -23,10 +26,13 @@ struct Tuning {
 
   // Where the credit counters start. Both ends must agree, so only tests change it.
   std::uint16_t first_sequence = 0;
+
+  BufferPolicy buffers{};
 };
 
 // One host's endpoints, and the task that alone reads its transport's events and hands them on. The
-// task starts with the first endpoint. It has no timer but those of connections being closed.
+// task starts with the first endpoint. Its only timers are for connections that are closing, or
+// whose send ring has grown.
 class Progress {
  public:
   // How long finish() lets accepted bytes drain, and how long a reset then has to leave.
@@ -53,6 +59,7 @@ class Progress {
   [[nodiscard]] transport::Transport& transport() const { return transport_; }
   [[nodiscard]] transport::Runtime& runtime() const { return runtime_; }
   [[nodiscard]] const Tuning& tuning() const { return tuning_; }
+  [[nodiscard]] std::atomic<std::size_t>& grown_bytes() { return grown_bytes_; }  // See Rings.
   [[nodiscard]] std::shared_ptr<const bool> abandoned_flag() const { return is_abandoned_; }
 
   // Calls `make`, which returns a Result of a shared_ptr to an endpoint with an id(), and keeps the
@@ -69,7 +76,7 @@ class Progress {
 
   // These may be called with an endpoint's lock held. Events for a forgotten endpoint are dropped.
   void forget(transport::EndpointId id);
-  void set_deadline(transport::EndpointId id, Duration from_now);
+  void set_deadline(transport::EndpointId id, transport::Time deadline);
 
  private:
   struct Kept {
@@ -88,6 +95,7 @@ class Progress {
   transport::Transport& transport_;
   transport::Runtime& runtime_;
   const Tuning tuning_;
+  std::atomic<std::size_t> grown_bytes_ = 0;
   const std::shared_ptr<bool> is_abandoned_ =
       std::make_shared<bool>();  // Endpoints may outlive it.
 

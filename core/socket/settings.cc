@@ -5,13 +5,11 @@
 namespace weir::sockets {
 namespace {
 
-// Half a buffer is about what a 100 Gbit/s link carries in a 10 µs round trip.
-constexpr std::size_t kAutomaticBufferBytes = std::size_t{256} * 1024;
-
 constexpr Error invalid(const char* message) { return {std::errc::invalid_argument, message}; }
 
 bool is_buffer_size(std::size_t bytes) {
-  return bytes >= Options::kMinBufferBytes && bytes <= Options::kMaxBufferBytes;
+  return bytes == Options::kAutomatic ||
+         (bytes >= Options::kMinBufferBytes && bytes <= Options::kMaxBufferBytes);
 }
 
 bool is_queue_size(std::uint32_t size) {
@@ -22,10 +20,7 @@ bool is_queue_size(std::uint32_t size) {
 
 Result<Settings> resolve(Settings settings) {
   settings.iomap_slots = protocol::expressible_iomap_slots(settings.iomap_slots);
-  Options& options = settings.options;
-  for (std::size_t* bytes : {&options.send_buffer_bytes, &options.receive_buffer_bytes}) {
-    if (*bytes == Options::kAutomatic) *bytes = kAutomaticBufferBytes;
-  }
+  const Options& options = settings.options;
   if (!is_buffer_size(options.send_buffer_bytes)) {
     return invalid("the send buffer's size is impossible; choose from 2 bytes to 512 MiB");
   }

@@ -13,7 +13,7 @@ struct Settings {
   std::uint32_t iomap_slots = 0;  // How many mappings the peer may announce.
 };
 
-// The settings with every automatic size chosen, or what is wrong with them.
+// The settings as they can be stated to a peer, or what is wrong with them.
 Result<Settings> resolve(Settings settings);
 
 }  // namespace weir::sockets

@@ -17,18 +17,12 @@ static_assert(Options::kMinQueueSize > kSpare, "the smallest device must leave a
 static_assert(Options::kMaxInlineBytes <= transport::Batch::kMaxInlineBytes);
 
 transport::LocalBuffer local(const std::unique_ptr<Region>& region) {
-  if (!region) return {};
-  return {region->bytes().data(), static_cast<std::uint32_t>(region->bytes().size()),
-          region->local_key()};
-}
-
-protocol::ExposedBuffer exposed(const Region& region) {
-  return {region.bytes(), region.remote_key()};
+  return region ? local_buffer(*region) : transport::LocalBuffer{};
 }
 
 }  // namespace
 
-Result<protocol::Setup> StreamMemory::provide(transport::QueuePair& queue_pair,
+Result<protocol::Setup> StreamMemory::provide(Progress& progress, transport::QueuePair& queue_pair,
                                               Settings& settings) {
   Options& options = settings.options;
   const Result<transport::QueueSizes> granted =
@@ -51,8 +45,6 @@ Result<protocol::Setup> StreamMemory::provide(transport::QueuePair& queue_pair,
     status = allocated.error();
   };
   const bool is_iwarp = queue_pair.limits().is_iwarp;
-  allocate(send_ring_, options.send_buffer_bytes, Access::kLocal);
-  allocate(receive_ring_, options.receive_buffer_bytes, Access::kRemoteWrite);
   peer_mappings_.resize(settings.iomap_slots);
   allocate(table_,
            protocol::PeerBuffers::kTableBytes + settings.iomap_slots * protocol::Mapping::kBytes,
@@ -66,16 +58,18 @@ Result<protocol::Setup> StreamMemory::provide(transport::QueuePair& queue_pair,
   }
   if (!status) return status.error();
 
-  return protocol::Setup{.queues = &queue_pair,
-                         .framing = {is_iwarp, granted->inline_bytes, local(slot_scratch_)},
-                         .inline_data_bytes = options.inline_bytes,
-                         .send_depth = options.send_queue_size,
-                         .grant = static_cast<std::uint16_t>(options.receive_queue_size),
-                         .send_ring = local(send_ring_),
-                         .receive_words = local(receive_words_),
-                         .receive_ring = exposed(*receive_ring_),
-                         .table = exposed(*table_),
-                         .mappings = peer_mappings_};
+  protocol::Setup setup{.queues = &queue_pair,
+                        .framing = {is_iwarp, granted->inline_bytes, local(slot_scratch_)},
+                        .inline_data_bytes = options.inline_bytes,
+                        .send_depth = options.send_queue_size,
+                        .grant = static_cast<std::uint16_t>(options.receive_queue_size),
+                        .first_sequence = progress.tuning().first_sequence,
+                        .receive_words = local(receive_words_),
+                        .table = exposed_buffer(*table_),
+                        .mappings = peer_mappings_};
+  rings_ = std::make_unique<Rings>(progress, queue_pair, options);
+  if (Status provided = rings_->provide(setup); !provided) return provided.error();
+  return setup;
 }
 
 Result<std::uint32_t> StreamMemory::map(transport::QueuePair& queue_pair,
@@ -92,7 +86,7 @@ Result<std::uint32_t> StreamMemory::map(transport::QueuePair& queue_pair,
 }
 
 protocol::Entry StreamMemory::mapped_at(std::uint32_t slot) const {
-  return exposed(*mapped_[slot]).entry();
+  return exposed_buffer(*mapped_[slot]).entry();
 }
 
 Status StreamMemory::unmap(std::span<std::byte> memory) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/protocol/stream.h"
+#include "core/socket/rings.h"
 #include "core/socket/settings.h"
 #include "core/transport/queue_pair.h"
 #include "weir/result.h"
@@ -16,8 +17,11 @@ namespace weir::sockets {
 class StreamMemory {
  public:
   // Creates the queues and the memory, and lowers the sizes to what the device gave. The Setup
-  // lacks only its counters and first sequence number.
-  Result<protocol::Setup> provide(transport::QueuePair& queue_pair, Settings& settings);
+  // lacks only its counters.
+  Result<protocol::Setup> provide(Progress& progress, transport::QueuePair& queue_pair,
+                                  Settings& settings);
+
+  [[nodiscard]] Rings& rings() const { return *rings_; }
 
   // Lets the peer write the program's `memory`, and returns the lowest of `slots` that was free.
   Result<std::uint32_t> map(transport::QueuePair& queue_pair, std::span<std::byte> memory,
@@ -27,8 +31,7 @@ class StreamMemory {
   void unmap_all();
 
  private:
-  std::unique_ptr<transport::Region> send_ring_;
-  std::unique_ptr<transport::Region> receive_ring_;
+  std::unique_ptr<Rings> rings_;
   std::unique_ptr<transport::Region> table_;
   std::unique_ptr<transport::Region> slot_scratch_;         // Only if an entry cannot go inline.
   std::unique_ptr<transport::Region> receive_words_;        // Only on iWARP.

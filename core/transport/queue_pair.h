@@ -28,6 +28,8 @@ struct DeviceLimits {
   std::uint32_t max_queue_depth = 0;
   // An iWARP device has no WriteWithImm.
   bool is_iwarp = false;
+  // What all of this process's regions may take together.
+  std::size_t locked_memory_bytes = SIZE_MAX;
 };
 
 enum class Access : std::uint8_t {

@@ -20,14 +20,18 @@ struct Options {
   static constexpr std::size_t kMinBufferBytes = 2;
   static constexpr std::size_t kMaxBufferBytes = std::size_t{1} << 29;
 
-  // As a buffer's size: Weir chooses.
+  // As a buffer's size: it starts small, grows under load, and shrinks again.
   static constexpr std::size_t kAutomatic = 0;
 
   std::size_t send_buffer_bytes = kAutomatic;
   std::size_t receive_buffer_bytes = kAutomatic;
-  std::uint32_t send_queue_size = 128;     // Work requests in flight.
-  std::uint32_t receive_queue_size = 128;  // Messages that the peer may send ahead.
-  std::uint32_t inline_bytes = 128;        // Sends up to this size travel inside the request.
+
+  // Devices round queues up to a power of two. With the slots that they and Weir add, these just
+  // fit.
+  std::uint32_t send_queue_size = 63;      // Work requests in flight.
+  std::uint32_t receive_queue_size = 120;  // Messages that the peer may send ahead.
+
+  std::uint32_t inline_bytes = 128;  // Sends up to this size travel inside the request.
 };
 
 }  // namespace weir

@@ -89,7 +89,7 @@ class Socket {
   [[nodiscard]] Address local_address() const;
   [[nodiscard]] Address peer_address() const;
 
-  // Once connected, the sizes in use after clamping.
+  // Once connected, the sizes now in use.
   [[nodiscard]] Options options() const;
   [[nodiscard]] Statistics statistics() const;
 

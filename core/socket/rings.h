@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/protocol/stream.h"
+#include "core/socket/progress.h"
+#include "core/transport/queue_pair.h"
+#include "weir/options.h"
+
+namespace weir::sockets {
+
+transport::LocalBuffer local_buffer(const transport::Region& region);
+protocol::ExposedBuffer exposed_buffer(const transport::Region& region);
+
+// The memory of a stream's two rings. Where the program left a size open, it is exchanged for more
+// or less as the BufferPolicy says. A connection that cannot get more goes on with what it has.
+class Rings final : public protocol::ReceiveSupply {
+ public:
+  Rings(Progress& progress, transport::QueuePair& queue_pair, const Options& options);
+
+  // Allocates the first buffers, and enters them in `setup`.
+  Status provide(protocol::Setup& setup);
+
+  [[nodiscard]] std::size_t send_bytes() const { return send_->bytes().size(); }
+  [[nodiscard]] std::size_t receive_bytes() const { return half_bytes_[0] + half_bytes_[1]; }
+
+  // For a send that left `lacking` bytes over. Returns whether the ring is now larger.
+  bool grow_send_ring(protocol::Stream& stream, std::size_t lacking);
+
+  // While this holds, shrink_if_idle() is due once in each of the policy's idle times.
+  [[nodiscard]] bool can_shrink() const { return can_shrink_; }
+  void shrink_if_idle(protocol::Stream& stream);
+
+  std::optional<protocol::ExposedBuffer> next_buffer(std::size_t half, bool was_tight) override;
+
+ private:
+  using Memory = std::shared_ptr<transport::Region>;
+
+  // Null if there is none to be had.
+  Memory allocate_other(std::size_t bytes, transport::Access access, bool is_growth);
+  bool move_send_ring(protocol::Stream& stream, std::size_t bytes);
+
+  Progress& progress_;
+  const BufferPolicy& policy_;
+  transport::QueuePair& queue_pair_;
+  const std::size_t fixed_send_bytes_;  // Or Options::kAutomatic.
+  const std::size_t fixed_receive_bytes_;
+  transport::Time retry_time_{};  // After a refusal.
+
+  Memory send_;
+  std::vector<Memory> old_send_;  // The adapter may still read them.
+  bool can_shrink_ = false;
+  std::uint64_t sent_when_small_ = 0;
+  std::uint64_t sent_at_last_look_ = 0;
+
+  std::array<Memory, 2> halves_;  // At first the same.
+  std::array<std::size_t, 2> half_bytes_{};
+  transport::Time last_turn_{};
+};
+
+}  // namespace weir::sockets

@@ -1,0 +1,106 @@
+#include <numeric>
+#include <string>
+
+#include "core/socket/two_hosts_test.h"
+
+namespace weir {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kKiB = 1024;
+
+class RingsTest : public TwoHosts {
+ protected:
+  std::size_t locked(sim::HostId host) { return simulation().resources(host).locked_bytes; }
+
+  void send_bulk(Socket& socket) { EXPECT_EQ(socket.send(bytes_of(bulk_)).value(), bulk_.size()); }
+
+  void receive_bulk(Socket& socket) {
+    EXPECT_TRUE(receive_text(socket, bulk_.size(), {.wait_all = true}) == bulk_);
+  }
+
+  // Its period is prime, so a run that lands in the wrong place shows.
+  const std::string bulk_ = [] {
+    std::string text(127, '\0');
+    std::iota(text.begin(), text.end(), '\0');
+    while (text.size() < 8192 * kKiB) text += text;
+    return text;
+  }();
+};
+
+TEST_F(RingsTest, SmallMessagesLeaveThemSmall) {
+  const std::string message(200, 'm');
+  const Program chat = [&](Stack&, Socket& socket) {
+    for (int i = 0; i < 1000; ++i) {
+      ASSERT_TRUE(socket.send(bytes_of(message)));
+      ASSERT_EQ(receive_text(socket, message.size(), {.wait_all = true}), message);
+    }
+    EXPECT_EQ(socket.options().send_buffer_bytes + socket.options().receive_buffer_bytes,
+              48 * kKiB);
+    EXPECT_LE(locked(server_), 64 * kKiB);
+  };
+  connect(chat, chat);
+}
+
+TEST_F(RingsTest, GrowUnderLoadAndShrinkAfterIt) {
+  connect(
+      [this](Stack& stack, Socket& socket) {
+        send_bulk(socket);
+        EXPECT_EQ(socket.options().send_buffer_bytes, 1024 * kKiB);
+        stack.sleep_for(4s);
+        EXPECT_LE(locked(client_), 64 * kKiB);
+        for (int i = 0; i < 200; ++i) {
+          ASSERT_TRUE(socket.send(bytes_of(bulk_).first(8 * kKiB)));
+          stack.sleep_for(1s);
+        }
+      },
+      [this](Stack&, Socket& socket) {
+        receive_bulk(socket);
+        EXPECT_GE(socket.options().receive_buffer_bytes, 256 * kKiB);
+        EXPECT_EQ(receive_text(socket, 1600 * kKiB, {.wait_all = true}).size(), 1600 * kKiB);
+        EXPECT_LE(locked(server_), 64 * kKiB);
+      });
+}
+
+TEST_F(RingsTest, SizesThatTheProgramSetStay) {
+  const auto expect_fixed = [](Socket& socket) {
+    EXPECT_EQ(socket.options().send_buffer_bytes, 20'000U);
+    EXPECT_EQ(socket.options().receive_buffer_bytes, 30'001U);
+  };
+  connect([&](Stack&, Socket& socket) { send_bulk(socket), expect_fixed(socket); },
+          [&](Stack&, Socket& socket) { receive_bulk(socket), expect_fixed(socket); },
+          {.send_buffer_bytes = 20'000, .receive_buffer_bytes = 30'001});
+}
+
+TEST_F(RingsTest, APeerThatDoesNotReadGetsNoLargeRing) {
+  connect(
+      [this](Stack&, Socket& socket) {
+        socket.set_send_timeout(kAWhile);
+        EXPECT_LE(socket.send(bytes_of(bulk_)).value(), (256 + 32) * kKiB);
+        EXPECT_EQ(socket.options().send_buffer_bytes, 256 * kKiB);
+      },
+      [](Stack& stack, Socket&) { stack.sleep_for(1s); });
+}
+
+TEST_F(RingsTest, GrowthLeavesRoomUnderTheLockedMemoryLimit) {
+  simulation().set_locked_memory_limit(server_, 400 * kKiB);
+  simulation().set_locked_memory_limit(client_, 64 * kKiB);
+  connect([this](Stack&, Socket& socket) { send_bulk(socket); },
+          [this](Stack&, Socket& socket) {
+            receive_bulk(socket);
+            EXPECT_LE(locked(server_), (200 + 64) * kKiB);
+          });
+}
+
+TEST(BufferPolicy, AReceiveBufferGrowsOnlyWhenTightAndQuick) {
+  const sockets::BufferPolicy policy;
+  EXPECT_EQ(policy.next_receive_bytes(64 * kKiB, true, 1ms), 256 * kKiB);
+  EXPECT_EQ(policy.next_receive_bytes(256 * kKiB, true, 1ms), 512 * kKiB);
+  EXPECT_EQ(policy.next_receive_bytes(64 * kKiB, false, 1ms), 64 * kKiB);
+  EXPECT_EQ(policy.next_receive_bytes(64 * kKiB, true, 500ms), 64 * kKiB);
+  EXPECT_EQ(policy.next_receive_bytes(64 * kKiB, true, 1s), 16 * kKiB);
+}
+
+}  // namespace
+}  // namespace weir
