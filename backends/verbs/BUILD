@@ -22,6 +22,13 @@ weir_library(
 )
 
 weir_library(
+    name = "handles",
+    hdrs = ["handles.h"],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = ["//tools/bazel:rdma_core"],
+)
+
+weir_library(
     name = "transport",
     srcs = [
         "device.cc",
@@ -29,7 +36,6 @@ weir_library(
         "endpoint.h",
         "failures.cc",
         "failures.h",
-        "handles.h",
         "queue_pair.cc",
         "queue_pair.h",
         "queues.cc",
@@ -44,6 +50,7 @@ weir_library(
         "//tools:__subpackages__",
     ],
     deps = [
+        ":handles",
         ":posix_runtime",
         "//core/transport",
         "//tools/bazel:rdma_core",

@@ -111,9 +111,10 @@ std::optional<Event> Transport::wait(Time deadline) {
       return std::nullopt;
     }
     if (wait_until_open(deadline)) collect_events(deadline);
+    std::ranges::reverse(events_);
   }
-  Event event = std::move(events_.front());
-  events_.pop_front();
+  Event event = std::move(events_.back());
+  events_.pop_back();
   return event;
 }
 

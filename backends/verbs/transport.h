@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -68,7 +67,7 @@ class Transport final : public transport::Transport {
   // These belong to the task in wait(), which holds the mutex to change devices_.
   std::vector<std::shared_ptr<Device>> devices_;
   std::vector<pollfd> watched_;
-  std::deque<transport::Event> events_;
+  std::vector<transport::Event> events_;  // The oldest last. A deque would allocate as it turns.
 };
 
 }  // namespace weir::verbs
