@@ -1,0 +1,160 @@
+#include "tools/stand_in/completions.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <bit>
+#include <condition_variable>
+#include <mutex>
+
+#include "core/transport/assert.h"
+#include "tools/stand_in/device.h"
+
+namespace weir::stand_in {
+
+// The queues that have events, in a list through themselves, so that an event allocates nothing.
+class CompletionChannel : public ibv_comp_channel {
+ public:
+  explicit CompletionChannel(const ibv_comp_channel& description) : ibv_comp_channel(description) {}
+
+  void announce(CompletionQueue& queue) {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (queue.events_to_give_++ == 0) *link_to(nullptr) = &queue;
+    }
+    eventfd_write(fd, 1);
+  }
+
+  // Waits as the descriptor's flags say. A count may be left over from a queue that is gone.
+  CompletionQueue* take() {
+    for (eventfd_t one = 0; eventfd_read(fd, &one) == 0;) {
+      const std::scoped_lock lock(mutex_);
+      CompletionQueue* const queue = first_;
+      if (queue == nullptr) continue;
+      if (--queue->events_to_give_ == 0) unlink(*queue);
+      ++queue->events_to_acknowledge_;
+      return queue;
+    }
+    return nullptr;
+  }
+
+  void acknowledge(CompletionQueue& queue, unsigned events) {
+    const std::scoped_lock lock(mutex_);
+    WEIR_ASSERT(events <= queue.events_to_acknowledge_);
+    queue.events_to_acknowledge_ -= events;
+    acknowledged_.notify_all();
+  }
+
+  void remove(CompletionQueue& queue) {
+    std::unique_lock lock(mutex_);
+    if (queue.events_to_give_ != 0) unlink(queue);
+    acknowledged_.wait(lock, [&] { return queue.events_to_acknowledge_ == 0; });
+  }
+
+ private:
+  CompletionQueue** link_to(const CompletionQueue* queue) {
+    CompletionQueue** link = &first_;
+    while (*link != queue) link = &(*link)->next_in_channel_;
+    return link;
+  }
+
+  void unlink(CompletionQueue& queue) {
+    *link_to(&queue) = queue.next_in_channel_;
+    queue.next_in_channel_ = nullptr;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable acknowledged_;
+  CompletionQueue* first_ = nullptr;
+};
+
+namespace {
+
+CompletionChannel* channel_of(const ibv_cq& queue) {
+  return static_cast<CompletionChannel*>(queue.channel);
+}
+
+}  // namespace
+
+CompletionQueue::CompletionQueue(const ibv_cq& description)
+    : ibv_cq(description), entries_(std::bit_ceil(static_cast<unsigned>(cqe))) {}
+
+void CompletionQueue::push(const ibv_wc& completion, Retired& retired, std::uint64_t count) {
+  std::unique_lock lock(lock_);
+  WEIR_ASSERT(pushed_ - polled_ < static_cast<unsigned>(cqe));
+  entries_[pushed_++ & (entries_.size() - 1)] = {completion, &retired, count};
+  if (!is_armed_) return;
+  is_armed_ = false;
+  lock.unlock();
+  channel_of(*this)->announce(*this);
+}
+
+int CompletionQueue::poll(int most, ibv_wc* completions) {
+  const std::scoped_lock lock(lock_);
+  int taken = 0;
+  for (; taken < most && polled_ != pushed_; ++taken) {
+    const Entry& entry = entries_[polled_++ & (entries_.size() - 1)];
+    completions[taken] = entry.completion;
+    if (entry.retired != nullptr) entry.retired->store(entry.count, std::memory_order_release);
+  }
+  return taken;
+}
+
+void CompletionQueue::arm() {
+  const std::scoped_lock lock(lock_);
+  is_armed_ = channel != nullptr;
+}
+
+void CompletionQueue::forget(const Retired& retired) {
+  const std::scoped_lock lock(lock_);
+  for (Entry& entry : entries_) {
+    if (entry.retired == &retired) entry.retired = nullptr;
+  }
+}
+
+extern "C" {
+
+ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
+  const int fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
+  return fd < 0 ? nullptr : new CompletionChannel({context, fd, 0});
+}
+
+int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+  close(channel->fd);
+  delete static_cast<CompletionChannel*>(channel);
+  return 0;
+}
+
+ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* channel,
+                      int /*comp_vector*/) {
+  if (cqe < 1 || cqe > 2 * static_cast<int>(kMaxQueueDepth)) return fail_with(EINVAL, nullptr);
+  ibv_cq description{};
+  description.context = context;
+  description.channel = channel;
+  description.cq_context = cq_context;
+  description.cqe = cqe;
+  return new CompletionQueue(description);
+}
+
+int ibv_destroy_cq(ibv_cq* cq) {
+  auto* queue = static_cast<CompletionQueue*>(cq);
+  if (CompletionChannel* channel = channel_of(*cq)) channel->remove(*queue);
+  delete queue;
+  return 0;
+}
+
+int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
+  CompletionQueue* const queue = static_cast<CompletionChannel*>(channel)->take();
+  if (queue == nullptr) return -1;
+  *cq = queue;
+  *cq_context = queue->cq_context;
+  return 0;
+}
+
+void ibv_ack_cq_events(ibv_cq* cq, unsigned nevents) {
+  channel_of(*cq)->acknowledge(*static_cast<CompletionQueue*>(cq), nevents);
+}
+
+}  // extern "C"
+
+}  // namespace weir::stand_in

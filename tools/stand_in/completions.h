@@ -1,0 +1,50 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "tools/stand_in/spin_lock.h"
+
+namespace weir::stand_in {
+
+// How many of a work queue's requests have given back their slots. As on an adapter, that happens
+// only when their completion, or a later one, is polled.
+using Retired = std::atomic<std::uint64_t>;
+
+class CompletionQueue : public ibv_cq {
+ public:
+  explicit CompletionQueue(const ibv_cq& description);
+
+  // Polling `completion` sets `retired` to `count`. An overrun ends the process.
+  void push(const ibv_wc& completion, Retired& retired, std::uint64_t count);
+  int poll(int most, ibv_wc* completions);
+  void arm();
+
+  // For a work queue that is going.
+  void forget(const Retired& retired);
+
+ private:
+  friend class CompletionChannel;
+
+  struct Entry {
+    ibv_wc completion;
+    Retired* retired;
+    std::uint64_t count;
+  };
+
+  SpinLock lock_;
+  std::vector<Entry> entries_;  // A power of two of them.
+  std::uint64_t pushed_ = 0;
+  std::uint64_t polled_ = 0;
+  bool is_armed_ = false;
+
+  // The channel's, under its lock.
+  CompletionQueue* next_in_channel_ = nullptr;
+  unsigned events_to_give_ = 0;
+  unsigned events_to_acknowledge_ = 0;
+};
+
+}  // namespace weir::stand_in
