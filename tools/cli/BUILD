@@ -32,9 +32,13 @@ weir_library(
     copts = UNOPTIMISED,
     deps = [
         ":bench",
+        ":doctor",
         ":endpoint",
+        ":run",
         ":simulated_pair",
+        ":stat",
         "//tools/bazel:fmt",
+        "//tools/settings",
         "//tools/units",
     ],
 )
@@ -91,6 +95,49 @@ weir_library(
         ":simulated_pair",
         "//tools/bazel:fmt",
         "//tools/bench:pattern",
+        "//tools/units",
+    ],
+)
+
+weir_library(
+    name = "run",
+    srcs = ["run.cc"],
+    hdrs = ["run.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        "//tools/bazel:fmt",
+        "//tools/settings",
+    ],
+)
+
+weir_library(
+    name = "stat",
+    srcs = ["stat.cc"],
+    hdrs = ["stat.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        "//tools/bazel:fmt",
+        "//tools/status",
+    ],
+)
+
+weir_library(
+    name = "doctor",
+    srcs = [
+        "doctor.cc",
+        "survey.cc",
+    ],
+    hdrs = [
+        "doctor.h",
+        "survey.h",
+    ],
+    copts = UNOPTIMISED,
+    deps = [
+        ":run",
+        "//backends/verbs",
+        "//backends/verbs:handles",
+        "//tools/bazel:fmt",
+        "//tools/settings",
         "//tools/units",
     ],
 )

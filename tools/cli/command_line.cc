@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "tools/cli/version.h"
+#include "tools/settings/settings.h"
 #include "tools/units/units.h"
 
 namespace weir::cli {
@@ -20,6 +21,8 @@ constexpr const char* kExamples = R"(Examples:
   weir sim copy in.bin out.bin         Copy a file over the modeled adapter
   weir cat --listen 0.0.0.0:7471       Talk to one peer over real RDMA
   weir bench --backend sim             Measure latency, message rate and throughput
+  weir doctor                          Check that this host can use RDMA
+  weir run -- redis-server             Put an unmodified program on RDMA
 
 'weir SUBCOMMAND --help' tells more.)";
 
@@ -45,6 +48,27 @@ constexpr const char* kBenchExamples = R"(Examples:
   weir bench --backend verbs 192.0.2.1:7471 --test latency --size 64,4k
 
 The method, and the default sizes and counts, are those of librdmacm's rstream.)";
+
+constexpr const char* kRunExamples = R"(Examples:
+  weir run -- redis-server --port 6379
+  weir run --require-rdma -- curl http://192.0.2.1/
+  weir run --only 6379,192.0.2.0/24 --except 22 --log 1 -- ./server
+
+RULES are ports and subnets of the listening end: 6379, 8000-8100, 192.0.2.0/24, 192.0.2.1:6379 or
+[2001:db8::/32]:80. Each flag sets a variable that the preload reads: --require-rdma is
+WEIR_REQUIRE_RDMA=1, --only is WEIR_ONLY, and so on. The exit status is the command's.)";
+
+constexpr const char* kStatExamples = R"(Examples:
+  weir stat
+  weir stat --json | jq '.connections[] | select(.path == "tcp") | .reason'
+
+It lists the sockets of your own programs that use the preload or libweir-rsocket. Root sees all.)";
+
+constexpr const char* kDoctorExamples = R"(Examples:
+  weir doctor
+  sudo -u redis weir doctor --json     With that user's permissions
+
+It sends only to this host's own addresses. The exit status is 0 if RDMA works, and 1 if not.)";
 
 using Parser = std::uint64_t (*)(std::string_view text, std::uint64_t min, std::uint64_t max);
 
@@ -205,6 +229,51 @@ void add_bench(CLI::App& weir, BenchCommand& command, CommandLine& line) {
   });
 }
 
+void add_variable(CLI::App& app, const settings::Variable& variable, RunCommand& command) {
+  const auto store = [&](const std::string& text) {
+    settings::Settings scratch;
+    blame(variable.flag, [&] { variable.apply(units::trim(text), scratch); });
+    std::string& value = command.variables[variable.name];
+    value = variable.holds_rules && !value.empty() ? value + ',' + text : text;
+  };
+  CLI::Option* const option = variable.value_name == nullptr
+                                  ? app.add_flag(variable.flag)
+                                  : app.add_option(variable.flag)->type_name(variable.value_name);
+  option->description(variable.help)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each(store);
+}
+
+// `tail` is what was typed from "--" on.
+void add_run(CLI::App& weir, RunCommand& command, std::span<const char* const> tail,
+             CommandLine& line) {
+  CLI::App& app = *weir.add_subcommand("run", "Run -- COMMAND with its TCP sockets on RDMA");
+  app.footer(kRunExamples);
+  app.prefix_command();
+  for (const settings::Variable& variable : settings::variables()) {
+    add_variable(app, variable, command);
+  }
+  app.callback([&, tail] {
+    std::vector<std::string>& words = command.words = app.remaining();
+    if (!words.empty() && words[0].starts_with('-')) {
+      throw UsageError(fmt::format("there is no option {}; see 'weir run --help'", words[0]));
+    }
+    // If the command has begun, the "--" is its own.
+    words.insert(words.end(), tail.begin() + (words.empty() && !tail.empty()), tail.end());
+    if (words.empty()) throw UsageError("no command to run; write: weir run [OPTIONS] -- COMMAND");
+    line.command = command;
+  });
+}
+
+template <typename Command>
+void add_report(CLI::App& weir, const char* name, const char* help, const char* examples,
+                CommandLine& line) {
+  CLI::App& app = *weir.add_subcommand(name, help);
+  app.footer(examples);
+  add_json(app, line);
+  app.callback([&] { line.command = Command{}; });
+}
+
 // As much of "weir sim copy" as was typed.
 std::string typed_command(const CLI::App& app) {
   const std::vector<CLI::App*> chosen = app.get_subcommands();
@@ -218,6 +287,13 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   CopyCommand copy;
   CatCommand cat;
   BenchCommand bench;
+  RunCommand run;
+
+  // CLI11 would read meanings into the arguments of the program to run.
+  const std::span words(argv, static_cast<std::size_t>(argc));
+  if (argc > 1 && std::string_view(words[1]) == "run") {
+    argc = static_cast<int>(std::ranges::find(words, std::string_view("--")) - words.begin());
+  }
 
   CLI::App weir("TCP-like sockets over RDMA, on real adapters and on a modeled one.", "weir");
   weir.get_formatter()->column_width(28);
@@ -230,6 +306,11 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   add_copy(sim, copy, line);
   add_cat(weir, cat, line);
   add_bench(weir, bench, line);
+  add_run(weir, run, words.subspan(static_cast<std::size_t>(argc)), line);
+  add_report<StatCommand>(weir, "stat", "List running programs' sockets, and the path of each",
+                          kStatExamples, line);
+  add_report<DoctorCommand>(weir, "doctor", "Check this host's RDMA, and say how to fix it",
+                            kDoctorExamples, line);
   weir.footer(kExamples);  // Last, or the subcommands would inherit it.
 
   try {

@@ -5,8 +5,11 @@
 #include <variant>
 
 #include "tools/cli/bench.h"
+#include "tools/cli/doctor.h"
 #include "tools/cli/endpoint.h"
+#include "tools/cli/run.h"
 #include "tools/cli/simulated_pair.h"
+#include "tools/cli/stat.h"
 
 namespace weir::cli {
 
@@ -36,7 +39,9 @@ struct BenchCommand {
 };
 
 struct CommandLine {
-  std::variant<DemoCommand, PrintCommand, CopyCommand, CatCommand, BenchCommand> command;
+  std::variant<DemoCommand, PrintCommand, CopyCommand, CatCommand, BenchCommand, RunCommand,
+               StatCommand, DoctorCommand>
+      command;
   bool json = false;
 };
 

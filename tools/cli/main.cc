@@ -75,6 +75,19 @@ class Runner {
     return 0;
   }
 
+  int operator()(const RunCommand& command) const { return run_program(command); }
+
+  int operator()(const StatCommand& /*command*/) const {
+    print(render(status::list_sockets()));
+    return 0;
+  }
+
+  int operator()(const DoctorCommand& /*command*/) const {
+    const Diagnosis diagnosis = diagnose(survey_this_host());
+    print(render(diagnosis));
+    return diagnosis.is_ready() ? 0 : kFailed;
+  }
+
  private:
   template <typename Report>
   std::string render(const Report& report) const {
@@ -93,10 +106,13 @@ int complain(std::string message, int status) {
 }
 
 int run(int argc, char** argv) try {
-  // A closed pipe or a file-size limit then fails the write, which is reported and cleaned up.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
   const CommandLine line = parse_command_line(argc, argv);
+  // A closed pipe or a file-size limit then fails the write, which is reported and cleaned up. A
+  // program that is run would inherit that.
+  if (!std::holds_alternative<RunCommand>(line.command)) {
+    std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
+  }
   return std::visit(Runner(line.json), line.command);
 } catch (const UsageError& error) {
   return complain(error.what(), kBadUsage);

@@ -1,0 +1,149 @@
+#include "tools/cli/run.h"
+
+#include <elf.h>
+#include <fmt/core.h>
+#include <link.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+
+#include "tools/settings/log.h"
+#include "tools/settings/settings.h"
+
+namespace weir::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kCannotExecute = 126;
+constexpr int kNotFound = 127;
+constexpr const char* kLibrary = "libweir-preload.so";
+
+// Last, because a sanitizer's library must come first.
+void append_to(const char* variable, const std::string& item) {
+  const char* const before = std::getenv(variable);
+  if (before == nullptr || *before == '\0') {
+    setenv(variable, item.c_str(), 1);
+  } else if (fmt::format(":{}:", before).find(':' + item + ':') == std::string::npos) {
+    setenv(variable, fmt::format("{}:{}", before, item).c_str(), 1);
+  }
+}
+
+// The loader cuts LD_PRELOAD at spaces and colons, and its search path at colons and semicolons.
+void preload(const fs::path& library) {
+  const std::string& path = library.native();
+  if (path.find_first_of(" :") == std::string::npos) return append_to("LD_PRELOAD", path);
+  if (path.find_first_of(":;") != std::string::npos) {
+    throw std::runtime_error(
+        fmt::format("the loader cannot take the path {}; install Weir under one without a colon "
+                    "or a semicolon",
+                    path));
+  }
+  append_to("LD_LIBRARY_PATH", library.parent_path());
+  append_to("LD_PRELOAD", kLibrary);
+}
+
+// Names each bad variable and takes it away, or every process of the program would name it again.
+settings::Settings settle_variables() {
+  settings::Settings chosen;
+  bool disables_rdma = false;
+  for (const settings::Complaint& bad : settings::read_variables(std::getenv, chosen)) {
+    settings::warn(bad.message);
+    unsetenv(bad.source.c_str());
+    disables_rdma |= bad.disables_rdma;
+  }
+  if (disables_rdma) setenv("WEIR_EXCEPT", "*", 1);
+  // A server is likely to change its folder.
+  if (chosen.log.find('/') != std::string::npos) {
+    setenv("WEIR_LOG", fs::absolute(chosen.log).c_str(), 1);
+  }
+  return chosen;
+}
+
+fs::path find_program(const std::string& name) {
+  const char* const search_path = std::getenv("PATH");
+  if (name.find('/') != std::string::npos || search_path == nullptr) return name;
+  std::istringstream folders(search_path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (fs::path path = fs::path(folder) / name; access(path.c_str(), X_OK) == 0) return path;
+  }
+  return name;
+}
+
+bool is_statically_linked(const fs::path& program) {
+  std::ifstream file(program, std::ios::binary);
+  const auto read = [&](auto& into) {
+    return file.read(reinterpret_cast<char*>(&into), sizeof into).good();
+  };
+  ElfW(Ehdr) header{};
+  if (!read(header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return false;
+  file.seekg(static_cast<std::streamoff>(header.e_phoff));
+  for (unsigned i = 0; i < header.e_phnum; ++i) {
+    if (ElfW(Phdr) segment{}; !read(segment) || segment.p_type == PT_INTERP) return false;
+  }
+  return true;
+}
+
+// Why the loader will leave Weir out of this program, or null.
+const char* obstacle_in(const fs::path& program) {
+  struct stat file {};
+  if (stat(program.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return nullptr;
+  if (((file.st_mode & S_ISUID) != 0 && file.st_uid != getuid()) ||
+      ((file.st_mode & S_ISGID) != 0 && file.st_gid != getgid())) {
+    return "changes its user or group, so its own sockets stay TCP; start weir as that user";
+  }
+  return is_statically_linked(program)
+             ? "is statically linked, so its own sockets stay TCP; use a dynamically linked build"
+             : nullptr;
+}
+
+}  // namespace
+
+std::optional<fs::path> find_preload_library() {
+  const fs::path above = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  for (const char* folder : {"lib", "preload"}) {
+    if (fs::path path = above / folder / kLibrary; access(path.c_str(), R_OK) == 0) return path;
+  }
+  return std::nullopt;
+}
+
+int run_program(const RunCommand& command) {
+  const std::optional<fs::path> library = find_preload_library();
+  if (!library) {
+    throw std::runtime_error(fmt::format(
+        "cannot find {} in ../lib from this command; install both with tools/install", kLibrary));
+  }
+  preload(*library);
+  for (const auto& [name, value] : command.variables) setenv(name.c_str(), value.c_str(), 1);
+  const settings::Settings chosen = settle_variables();
+
+  const std::string& name = command.words.front();
+  if (chosen.require_rdma || !chosen.log.empty()) {
+    if (const char* obstacle = obstacle_in(find_program(name))) {
+      settings::warn(settings::as_one_line(fmt::format("{} {}", name, obstacle)));
+    }
+  }
+
+  std::vector<char*> arguments;
+  arguments.reserve(command.words.size() + 1);
+  for (const std::string& word : command.words) {
+    arguments.push_back(const_cast<char*>(word.c_str()));
+  }
+  arguments.push_back(nullptr);
+  execvp(name.c_str(), arguments.data());
+
+  const int error = errno;
+  const char* const cure =
+      error == ENOENT ? "check its name, or give its path" : "check that it is a program to run";
+  settings::warn(
+      settings::as_one_line(fmt::format("cannot run '{}': {}; {}", name, strerror(error), cure)));
+  return error == ENOENT ? kNotFound : kCannotExecute;
+}
+
+}  // namespace weir::cli

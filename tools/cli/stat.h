@@ -1,0 +1,16 @@
+// `weir stat`: the sockets of running programs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/status/listing.h"
+
+namespace weir::cli {
+
+struct StatCommand {};
+
+std::string as_text(const std::vector<status::Line>& sockets);
+std::string as_json(const std::vector<status::Line>& sockets);
+
+}  // namespace weir::cli

@@ -1,0 +1,200 @@
+#include "tools/cli/survey.h"
+
+#include <ifaddrs.h>
+#include <linux/capability.h>
+#include <net/if.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "backends/verbs/handles.h"
+#include "tools/cli/run.h"
+#include "tools/settings/settings.h"
+#include "weir/verbs.h"
+
+namespace weir::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using verbs::Handle;
+
+constexpr Duration kPatience = std::chrono::seconds(10);
+
+constexpr Error kCorrupted{std::errc::io_error,
+                           "the bytes that arrived are not those that were sent; check the "
+                           "adapter's firmware and the kernel's log"};
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::error_code absent;
+  std::vector<fs::path> entries(fs::directory_iterator(folder, absent), {});
+  std::ranges::sort(entries);
+  return entries;
+}
+
+int access_error(const fs::path& file) {
+  return access(file.c_str(), R_OK | W_OK) == 0 ? 0 : errno;
+}
+
+int device_file_error(const std::string& device) {
+  for (const fs::path& node : entries_of("/sys/class/infiniband_verbs")) {
+    std::string owner;
+    std::ifstream(node / "ibdev") >> owner;
+    if (owner == device) return access_error("/dev/infiniband" / node.filename());
+  }
+  return ENOENT;
+}
+
+void survey_ports(ibv_device& adapter, Survey::Device& device) {
+  const Handle<ibv_context> context(ibv_open_device(&adapter));
+  ibv_device_attr attributes{};
+  device.open_error = context ? ibv_query_device(context.get(), &attributes) : errno;
+  for (unsigned number = 1; number <= attributes.phys_port_cnt; ++number) {
+    ibv_port_attr port{};
+    ibv_query_port(context.get(), static_cast<std::uint8_t>(number), &port);
+    const char* const over_ethernet =
+        adapter.transport_type == IBV_TRANSPORT_IWARP ? "iWARP" : "RoCE";
+    device.ports.push_back(
+        {.number = number,
+         .is_active = port.state == IBV_PORT_ACTIVE,
+         .awaits_subnet_manager = port.state == IBV_PORT_INIT,
+         .fabric = port.link_layer == IBV_LINK_LAYER_ETHERNET ? over_ethernet : "InfiniBand",
+         .mtu = 128U << port.active_mtu});
+  }
+}
+
+std::vector<Survey::Device> survey_devices() {
+  int count = 0;
+  const std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> adapters(
+      ibv_get_device_list(&count), ibv_free_device_list);
+  std::vector<Survey::Device> devices;
+  for (const fs::path& folder : entries_of("/sys/class/infiniband")) {
+    Survey::Device device{.name = folder.filename()};
+    const int file_error = device_file_error(device.name);
+    device.has_file = file_error != ENOENT;
+    device.open_error = file_error != 0 ? file_error : ENODEV;
+    for (ibv_device* adapter : std::span(adapters.get(), adapters ? count : 0)) {
+      if (file_error == 0 && device.name == adapter->name) survey_ports(*adapter, device);
+    }
+    devices.push_back(std::move(device));
+  }
+  return devices;
+}
+
+// IPv4 first, and link-local IPv6 not at all: programs are not given those.
+std::vector<Address> interface_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return {};
+  std::vector<Address> addresses;
+  for (const ifaddrs* next = first; next != nullptr; next = next->ifa_next) {
+    const sockaddr* const raw = next->ifa_addr;
+    if (raw == nullptr || (next->ifa_flags & IFF_LOOPBACK) != 0) continue;
+    const bool is_ipv6 = raw->sa_family == AF_INET6;
+    if (is_ipv6 && IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(raw)->sin6_addr)) {
+      continue;
+    }
+    const Result<Address> address =
+        Address::from_sockaddr(raw, is_ipv6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in));
+    if (address) addresses.push_back(*address);
+  }
+  freeifaddrs(first);
+  std::ranges::stable_sort(addresses, {}, &Address::is_ipv6);
+  return addresses;
+}
+
+// On every kind of fabric, binding to an address tells which port has it.
+void assign_addresses(std::vector<Survey::Device>& devices) {
+  const Handle<rdma_event_channel> channel(rdma_create_event_channel());
+  if (!channel) return;
+  for (const Address& address : interface_addresses()) {
+    rdma_cm_id* made = nullptr;
+    if (rdma_create_id(channel.get(), &made, nullptr, RDMA_PS_TCP) != 0) continue;
+    const Handle<rdma_cm_id> id(made);
+    if (rdma_bind_addr(made, const_cast<sockaddr*>(address.as_sockaddr())) != 0) continue;
+    for (Survey::Device& device : devices) {
+      if (id->verbs == nullptr || device.name != id->verbs->device->name) continue;
+      for (Survey::Port& port : device.ports) {
+        if (port.number == id->port_num) port.addresses.push_back(address);
+      }
+    }
+  }
+}
+
+Status try_transfer(Stack& stack, const Address& address, const Options& sizes) {
+  Result<Listener> listener = stack.listen(address, sizes);
+  if (!listener) return listener.error();
+  Result<Socket> client = stack.connect(listener->local_address(), sizes, kPatience);
+  // A listener that had to refuse knows why.
+  listener->set_accept_timeout(client ? kPatience : Duration::zero());
+  Result<Socket> server = listener->accept();
+  if (!server && server.error().code() != std::errc::operation_would_block) return server.error();
+  if (!client || !server) return client ? server.error() : client.error();
+  client->set_send_timeout(kPatience);
+  server->set_receive_timeout(kPatience);
+
+  std::vector<std::byte> sent(Survey::kTransferBytes);
+  std::ranges::generate(
+      sent, [random = std::minstd_rand()]() mutable { return static_cast<std::byte>(random()); });
+  const std::jthread sender([&] { (void)client->send(sent); });
+  std::vector<std::byte> received(sent.size());
+  for (Bytes rest = received; !rest.empty();) {
+    const Result<std::size_t> bytes = server->receive(rest);
+    if (!bytes) return bytes.error();
+    if (*bytes == 0) return kCorrupted;
+    rest = rest.subspan(*bytes);
+  }
+  return received == sent ? Status{} : kCorrupted;
+}
+
+// The capability counts only in the first user namespace, whose map covers every user.
+bool may_lock_any_amount() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  if (syscall(SYS_capget, &header, sets.data()) != 0) return false;
+  std::uint64_t inside = 0;
+  std::uint64_t outside = 0;
+  std::uint64_t users = UINT32_MAX;
+  std::ifstream("/proc/self/uid_map") >> inside >> outside >> users;
+  return (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0 && users == UINT32_MAX;
+}
+
+std::optional<std::uint64_t> locked_memory_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (limit.rlim_cur == RLIM_INFINITY || may_lock_any_amount()) return std::nullopt;
+  return limit.rlim_cur;
+}
+
+}  // namespace
+
+Survey survey_this_host() {
+  Survey survey{.devices = survey_devices(),
+                .manager_error = access_error("/dev/infiniband/rdma_cm"),
+                .locked_memory_limit = locked_memory_limit(),
+                .preload_library = find_preload_library()};
+
+  settings::Settings chosen;
+  for (const auto& complaints : {settings::read_files(settings::kRsocketsFolder, chosen),
+                                 settings::read_variables(std::getenv, chosen)}) {
+    for (const settings::Complaint& bad : complaints) survey.bad_settings.push_back(bad.message);
+  }
+
+  assign_addresses(survey.devices);
+  for (Survey::Device& device : survey.devices) {
+    for (Survey::Port& port : device.ports) {
+      if (!port.is_active || port.addresses.empty()) continue;
+      port.transfer = try_transfer(verbs_stack(), port.addresses.front(), chosen.sizes);
+    }
+  }
+  return survey;
+}
+
+}  // namespace weir::cli
