@@ -74,6 +74,7 @@ void Stream::close() {
 }
 
 void Stream::abort() {
+  reap();  // A stream that has already ended in order has nothing to reset.
   reset(kAborted);
   exchange();
 }
