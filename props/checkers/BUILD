@@ -1,0 +1,65 @@
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
+
+package(default_visibility = ["//props:__subpackages__"])
+
+weir_library(
+    name = "findings",
+    srcs = ["findings.cc"],
+    hdrs = ["findings.h"],
+    deps = ["//tools/bazel:fmt"],
+)
+
+weir_library(
+    name = "pattern",
+    srcs = ["pattern.cc"],
+    hdrs = ["pattern.h"],
+    deps = ["//core/transport:assert"],
+)
+
+# They see Weir only through core/transport and the public headers.
+weir_library(
+    name = "checkers",
+    srcs = [
+        "call_checks.cc",
+        "checked_socket.cc",
+        "credit_checker.cc",
+        "end_watcher.cc",
+        "memory_checker.cc",
+        "monitor.cc",
+        "placement_checker.cc",
+        "queue_checker.cc",
+        "rest_checks.cc",
+        "watched_transport.cc",
+    ],
+    hdrs = [
+        "call_checks.h",
+        "checked_socket.h",
+        "credit_checker.h",
+        "end_watcher.h",
+        "ledger.h",
+        "memory_checker.h",
+        "monitor.h",
+        "placement_checker.h",
+        "queue_checker.h",
+        "rest_checks.h",
+        "send_shapes.h",
+        "wake_checker.h",
+        "watched_transport.h",
+        "wire.h",
+    ],
+    deps = [
+        ":findings",
+        ":pattern",
+        "//core/socket:api",
+        "//core/transport",
+    ],
+)
+
+weir_test(
+    name = "checkers_test",
+    srcs = [
+        "call_checks_test.cc",
+        "end_watcher_test.cc",
+    ],
+    deps = [":checkers"],
+)

@@ -1,0 +1,280 @@
+// Two ends are played by hand. Each check of the wire passes the right move, and fails a wrong one.
+#include "props/checkers/end_watcher.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "props/checkers/monitor.h"
+
+namespace weir::props {
+namespace {
+
+using transport::Access;
+using transport::Completion;
+using transport::CompletionKind;
+using transport::CompletionStatus;
+
+constexpr std::uint32_t kUpdate = 4U << 29;
+constexpr std::uint32_t kShutdown = 7U << 29 | 2;
+constexpr std::uint16_t kFirstSequence = 65'534;
+constexpr std::uint16_t kCredit = 6;
+constexpr std::uint32_t kSendDepth = 4;
+constexpr std::uint32_t kReceiveDepth = 8;
+
+std::uint64_t address_of(const std::byte* place) { return reinterpret_cast<std::uintptr_t>(place); }
+
+// A send ring of 16 bytes, a receive ring of 64 whose first half is advertised, and two slots.
+struct Player final : transport::WorkQueues {
+  explicit Player(Findings& findings) : watcher(findings, "test", clock, kFirstSequence) {
+    watcher.created({}, {kSendDepth, kReceiveDepth, 64}, false);
+    watcher.registered({send_ring, 1, 0, Access::kLocal});
+    watcher.registered({receive_ring, 2, 2, Access::kRemoteWrite});
+    watcher.registered({table, 3, 3, Access::kRemoteWrite});
+    repost(kReceiveDepth);
+    watcher.said_hello({1, kCredit, {address_of(table.data()), 3, 2}, half(0)});
+  }
+
+  wire::Buffer half(std::size_t which) { return {address_of(&receive_ring.at(32 * which)), 2, 32}; }
+
+  void repost(std::size_t count) { watcher.posting(std::vector<transport::Receive>(count)); }
+
+  template <typename... Request>
+  void post_one(const Request&... request) {
+    transport::Batch batch(*this, 1, 64);
+    batch.add(request...);
+    batch.commit().value();
+  }
+
+  void complete(transport::RequestId id, CompletionKind kind, std::uint32_t immediate = 0) {
+    const Completion completion{id, 0, immediate, CompletionStatus::kSuccess, kind};
+    watcher.polled({&completion, 1}, true);
+  }
+  void reap(transport::RequestId id) { complete(id, CompletionKind::kRequest); }
+  void hear(std::uint32_t message) { complete(0, CompletionKind::kReceivedWriteWithImm, message); }
+
+  Status post(const transport::Batch& batch) override {
+    watcher.posting(batch);
+    return {};
+  }
+  Status post_receives(std::span<const transport::Receive>) override { return {}; }
+  Result<std::size_t> poll(std::span<Completion>) override { return 0; }
+  Status arm() override { return {}; }
+
+  Clock clock = [] { return transport::Time{}; };
+  std::array<std::byte, 16> send_ring{};
+  std::array<std::byte, 64> receive_ring{};
+  std::array<std::byte, 32> table{};
+  EndWatcher watcher;
+};
+
+class Wire : public testing::Test {
+ protected:
+  Wire() {
+    EndWatcher::join(a.watcher, b.watcher);
+    a.watcher.heard_hello(b.watcher.hello());
+    b.watcher.heard_hello(a.watcher.hello());
+  }
+
+  // The name of the invariant that has been broken since the last verdict.
+  std::string_view verdict() {
+    const auto violation = std::exchange(findings.violation, {});
+    return violation ? name_of(violation->invariant) : "sound";
+  }
+
+  // `a` sends the next bytes of its stream from that part of its ring, as request `++last`.
+  std::string_view send(std::size_t offset, std::uint32_t bytes, bool signalled = true) {
+    a.post_one(transport::WriteWithImm{++last, next_place(), bytes, signalled},
+               transport::LocalBuffer{a.send_ring.data() + offset, bytes, 1});
+    written += bytes;
+    return verdict();
+  }
+
+  std::string_view send_and_reap(std::uint32_t bytes) {
+    const std::string_view result = send(0, bytes);
+    a.reap(last);
+    return result;
+  }
+
+  std::string_view update(std::uint32_t limit) {
+    b.post_one(transport::WriteWithImm{0, {}, kUpdate | (limit & 0xffff), false});
+    return verdict();
+  }
+
+  std::string_view advertise(std::size_t slot, wire::Buffer entry) {
+    const transport::RemoteAddress target{address_of(&a.table.at(16 * slot)), 3};
+    b.post_one(transport::WriteWithImm{0, target, kUpdate | (kLimit & 0xffff), false},
+               transport::Inline{std::as_bytes(std::span(&entry, 1))});
+    return verdict();
+  }
+
+  std::string_view leave_holding_bytes() {
+    a.watcher.ledger().accepted = written + 1;
+    a.watcher.left_alone();
+    return verdict();
+  }
+
+  transport::RemoteAddress next_place() { return {address_of(b.receive_ring.data()) + written, 2}; }
+
+  static constexpr std::uint32_t kLimit = kFirstSequence + kCredit;
+
+  Findings findings;
+  Player a{findings};
+  Player b{findings};
+  transport::RequestId last = 0;
+  std::uint64_t written = 0;
+};
+
+TEST_F(Wire, DataNeedsCreditAcrossTheWrap) {
+  for (int i = 0; i < kCredit; ++i) ASSERT_EQ(send_and_reap(1), "sound");
+  EXPECT_TRUE(findings.reached(Rare::kCounterWrap));
+  a.hear(kUpdate | ((kLimit + 1) & 0xffff));
+  EXPECT_EQ(send_and_reap(1), "sound");
+  EXPECT_EQ(send_and_reap(1), "credit-conservation");
+}
+
+TEST_F(Wire, CreditNeedsPostedReceives) {
+  EXPECT_EQ(update(kFirstSequence + kReceiveDepth), "sound");
+  EXPECT_EQ(update(kFirstSequence + kReceiveDepth + 1), "credit-conservation");
+}
+
+TEST_F(Wire, ALimitIsNeverLowered) {
+  EXPECT_EQ(update(kLimit), "sound");
+  EXPECT_EQ(update(kLimit - 1), "credit-conservation");
+}
+
+TEST_F(Wire, ASendSlotIsNotUsedTwice) {
+  for (std::size_t i = 0; i < kSendDepth; ++i) ASSERT_EQ(send(i, 1), "sound");
+  EXPECT_EQ(send(kSendDepth, 1), "queue-slots");
+}
+
+TEST_F(Wire, AQueueFullOfUnsignalledRequestsIsStuck) {
+  for (std::size_t i = 1; i < kSendDepth; ++i) ASSERT_EQ(send(i, 1, false), "sound");
+  EXPECT_EQ(send(kSendDepth, 1, false), "queue-slots");
+}
+
+TEST_F(Wire, OneReceiveTooManyCouldOverrunTheCompletionQueue) {
+  a.hear(kUpdate | (kLimit & 0xffff));
+  a.repost(1);
+  EXPECT_EQ(verdict(), "sound");
+  a.repost(1);
+  EXPECT_EQ(verdict(), "completion-queue-room");
+}
+
+TEST_F(Wire, AScatterEntryEndsWithItsRegion) {
+  EXPECT_EQ(send(10, 6), "sound");
+  a.reap(last);
+  EXPECT_EQ(send(10, 7), "scatter-entry");
+}
+
+TEST_F(Wire, RingBytesAreUsedAgainOnlyOnceReaped) {
+  ASSERT_EQ(send(0, 4), "sound");
+  ASSERT_EQ(send(4, 12), "sound");
+  a.reap(1);
+  EXPECT_EQ(send(0, 4), "sound");
+  EXPECT_EQ(send(4, 1), "ring-bytes");
+}
+
+TEST_F(Wire, ABufferIsLeftAloneUntilALaterRequestIsReaped) {
+  ASSERT_EQ(send(0, 4, false), "sound");
+  ASSERT_EQ(send(4, 4), "sound");
+  a.send_ring[3] = std::byte{1};
+  a.reap(last);
+  EXPECT_EQ(verdict(), "stable-buffer");
+}
+
+TEST_F(Wire, ARegionInUseIsFreedOnlyAfterDisconnect) {
+  ASSERT_EQ(send(0, 4), "sound");
+  a.watcher.deregistered(a.table.data());
+  EXPECT_EQ(verdict(), "sound");
+  a.watcher.deregistered(a.send_ring.data());
+  EXPECT_EQ(verdict(), "stable-buffer");
+}
+
+TEST_F(Wire, WritesStayWithinAnAdvertisedBuffer) {
+  ASSERT_EQ(send_and_reap(16), "sound");
+  ASSERT_EQ(send_and_reap(15), "sound");
+  ASSERT_EQ(advertise(1, b.half(1)), "sound");
+  EXPECT_EQ(send_and_reap(2), "advertised-buffer");
+}
+
+TEST_F(Wire, WritesLeaveNoGap) {
+  ++written;
+  EXPECT_EQ(send(0, 1), "advertised-buffer");
+}
+
+TEST_F(Wire, OnlyWritableMemoryIsAdvertised) {
+  wire::Buffer entry = b.half(1);
+  ++entry.length;
+  EXPECT_EQ(advertise(1, entry), "advertised-buffer");
+}
+
+TEST_F(Wire, EntriesGoToTheNextSlot) { EXPECT_EQ(advertise(0, b.half(1)), "advertised-buffer"); }
+
+TEST_F(Wire, ASlotIsRewrittenOnlyOnceItsBufferIsFull) {
+  ASSERT_EQ(advertise(1, b.half(1)), "sound");
+  b.hear(32);
+  EXPECT_EQ(advertise(0, b.half(0)), "sound");
+  b.hear(31);
+  EXPECT_EQ(advertise(1, b.half(1)), "advertised-buffer");
+}
+
+TEST_F(Wire, DataCountsTheBytesWritten) {
+  a.post_one(transport::WriteWithImm{1, next_place(), 5, true},
+             transport::LocalBuffer{a.send_ring.data(), 4, 1});
+  EXPECT_EQ(verdict(), "wire-format");
+}
+
+TEST_F(Wire, NoDataFollowsShutdown) {
+  a.post_one(transport::WriteWithImm{++last, {}, kShutdown, true});
+  EXPECT_EQ(verdict(), "sound");
+  EXPECT_EQ(send(0, 1), "clean-end");
+}
+
+TEST_F(Wire, RequestsCompleteInOrder) {
+  ASSERT_EQ(send(0, 1), "sound");
+  ASSERT_EQ(send(1, 1), "sound");
+  a.reap(2);
+  EXPECT_EQ(verdict(), "transport-contract");
+}
+
+TEST_F(Wire, HeldBytesNeedAnArmedQueue) {
+  a.watcher.arming();
+  ASSERT_EQ(send(0, 1), "sound");
+  EXPECT_EQ(leave_holding_bytes(), "sound");
+  a.watcher.event_taken(transport::EventKind::kCompletion);
+  EXPECT_EQ(leave_holding_bytes(), "held-bytes-wake");
+}
+
+TEST_F(Wire, HeldBytesNeedACompletionToCome) {
+  a.watcher.arming();
+  a.watcher.polled({}, true);
+  ASSERT_EQ(send(0, 1, false), "sound");
+  EXPECT_EQ(leave_holding_bytes(), "held-bytes-wake");
+  ASSERT_EQ(send(1, 1, false), "sound");
+  ASSERT_EQ(send(2, 1, false), "sound");
+  EXPECT_EQ(leave_holding_bytes(), "sound") << "half of its credit is used, so more will come";
+}
+
+TEST_F(Wire, ArmingAfterThePostNeedsAnotherPoll) {
+  ASSERT_EQ(send(0, 1), "sound");
+  a.watcher.arming();
+  EXPECT_EQ(leave_holding_bytes(), "held-bytes-wake");
+  a.watcher.polled({}, true);
+  EXPECT_EQ(leave_holding_bytes(), "sound");
+}
+
+TEST(NotReady, OnlyMessagesWithoutCreditMayMeetIt) {
+  Monitor monitor([] { return transport::Time{}; });
+  monitor.message_not_ready(kUpdate, {});
+  EXPECT_FALSE(monitor.findings().violation);
+  const std::uint32_t data_on_iwarp = 12;
+  monitor.message_not_ready(std::nullopt, std::as_bytes(std::span(&data_on_iwarp, 1)));
+  ASSERT_TRUE(monitor.findings().violation);
+  EXPECT_EQ(monitor.findings().violation->invariant, Invariant::kDataFindsReceive);
+}
+
+}  // namespace
+}  // namespace weir::props

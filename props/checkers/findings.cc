@@ -1,0 +1,85 @@
+#include "props/checkers/findings.h"
+
+#include <iterator>
+
+namespace weir::props {
+namespace {
+
+constexpr std::string_view kInvariantNames[] = {
+    "stream-integrity",
+    "clean-end",
+    "data-before-error",
+    "socket-semantics",
+    "time-out",
+    "credit-conservation",
+    "data-finds-receive",
+    "queue-slots",
+    "ring-bytes",
+    "scatter-entry",
+    "stable-buffer",
+    "advertised-buffer",
+    "completion-queue-room",
+    "wire-format",
+    "transport-contract",
+    "held-bytes-wake",
+    "liveness",
+    "no-leak",
+    "no-crash",
+};
+static_assert(std::size(kInvariantNames) == static_cast<std::size_t>(Invariant::kCount));
+
+constexpr std::string_view kRareNames[] = {
+    "ring-wrap",
+    "wrap-cut",
+    "ends-on-ring-end",
+    "vector-cut",
+    "inline-after-copied",
+    "inline-wraps-queue",
+    "gathered",
+    "credit-stall",
+    "buffer-stall",
+    "both-directions-full",
+    "send-queue-full",
+    "counter-wrap",
+    "receiver-not-ready",
+    "retransmission",
+    "iwarp",
+    "inline-reduced",
+    "queue-clamped",
+    "registration-refused",
+    "connect-refused",
+    "self-connect",
+    "half-close",
+    "close-with-held-bytes",
+    "simultaneous-close",
+    "exit-with-held-bytes",
+    "reset",
+    "failed-completion",
+    "late-event",
+    "error-cuts-wait-all",
+    "time-out-under-traffic",
+    "peer-killed",
+    "device-fatal",
+    "link-down",
+};
+static_assert(std::size(kRareNames) == kRareStates);
+
+}  // namespace
+
+std::string_view name_of(Invariant invariant) {
+  return kInvariantNames[static_cast<std::size_t>(invariant)];
+}
+
+std::string_view name_of(Rare state) { return kRareNames[static_cast<std::size_t>(state)]; }
+
+void Judge::convict(Invariant invariant, fmt::string_view text, fmt::format_args args) {
+  if (findings_.violation) return;
+  findings_.violation = Violation{invariant, subject_ + ": " + fmt::vformat(text, args)};
+  tell("BREAKS {}: {}", name_of(invariant), fmt::vformat(text, args));
+}
+
+void Judge::narrate(fmt::string_view text, fmt::format_args args) {
+  findings_.narrator(subject_ + ": " + fmt::vformat(text, args));
+}
+
+}  // namespace weir::props

@@ -1,0 +1,57 @@
+#include "props/checkers/placement_checker.h"
+
+namespace weir::props {
+
+PlacementChecker::PlacementChecker(Judge& sender, Judge& receiver, const wire::Hello& of_sender,
+                                   const wire::Hello& of_receiver)
+    : sender_(sender),
+      receiver_(receiver),
+      table_(of_sender.table),
+      offers_{{of_receiver.first_buffer, 0}},
+      slot_ends_{of_receiver.first_buffer.length} {}
+
+bool PlacementChecker::is_in_table(transport::RemoteAddress target) const {
+  return target.key == table_.key &&
+         target.address - table_.address < table_.length * sizeof(wire::Buffer);
+}
+
+void PlacementChecker::entry_posted(transport::RemoteAddress target, const wire::Buffer& entry) {
+  const std::uint64_t slot = entries_++ % table_.length;
+  receiver_.require(target.address == table_.address + slot * sizeof entry,
+                    Invariant::kAdvertisedBuffer,
+                    "it wrote the entry for slot {} at byte {} of the peer's table", slot,
+                    target.address - table_.address);
+  slot_ends_.push_back(slot_ends_.back() + entry.length);
+  if (slot_ends_.size() > table_.length) {
+    receiver_.require(arrived_ >= slot_ends_.front(), Invariant::kAdvertisedBuffer,
+                      "it rewrote slot {} while {} bytes of its last buffer were still to come",
+                      slot, slot_ends_.front() - arrived_);
+    slot_ends_.pop_front();
+  }
+  offers_.push_back({entry, updates_posted_ + 1});
+}
+
+void PlacementChecker::write_posted(transport::RemoteAddress target, std::uint32_t bytes) {
+  if (!sender_.require(!offers_.empty(), Invariant::kAdvertisedBuffer,
+                       "it wrote {} bytes when every advertised buffer was full", bytes)) {
+    return;
+  }
+  wire::Buffer& rest = offers_.front().rest;
+  if (!sender_.require(
+          target.address == rest.address && target.key == rest.key && bytes <= rest.length,
+          Invariant::kAdvertisedBuffer,
+          "its write of {} bytes is not at the start of the {} that are left of the "
+          "peer's buffer, or runs past them",
+          bytes, rest.length)) {
+    return;
+  }
+  rest.address += bytes;
+  rest.length -= bytes;
+  if (rest.length == 0) offers_.pop_front();
+}
+
+bool PlacementChecker::sender_has_room() const {
+  return !offers_.empty() && offers_.front().announced_by <= updates_arrived_;
+}
+
+}  // namespace weir::props

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+#include "core/transport/requests.h"
+#include "props/checkers/findings.h"
+#include "props/checkers/wire.h"
+
+namespace weir::props {
+
+// The buffers of one direction. The sender fills those that the receiver advertised, in order and
+// without gaps. The receiver writes each entry to the next slot of the sender's table, and only
+// when that slot's last buffer is full.
+class PlacementChecker {
+ public:
+  PlacementChecker(Judge& sender, Judge& receiver, const wire::Hello& of_sender,
+                   const wire::Hello& of_receiver);
+
+  // What the receiver does.
+  [[nodiscard]] bool is_in_table(transport::RemoteAddress target) const;
+  void entry_posted(transport::RemoteAddress target, const wire::Buffer& entry);
+  void update_posted() { ++updates_posted_; }
+  void data_arrived(std::uint32_t bytes) { arrived_ += bytes; }
+
+  // What the sender does.
+  void update_arrived() { ++updates_arrived_; }
+  void write_posted(transport::RemoteAddress target, std::uint32_t bytes);
+
+  // Whether the sender has been told of a buffer that is not yet full.
+  [[nodiscard]] bool sender_has_room() const;
+
+ private:
+  struct Offer {
+    wire::Buffer rest;
+    std::uint64_t announced_by;  // The number of its UPDATE, from 1.
+  };
+
+  Judge& sender_;
+  Judge& receiver_;
+  wire::Buffer table_;
+  std::deque<Offer> offers_;
+  std::deque<std::uint64_t> slot_ends_;  // The stream offsets at which the table's buffers end.
+  std::uint64_t entries_ = 1;            // The buffer of the private data is the first.
+  std::uint64_t arrived_ = 0;
+  std::uint64_t updates_posted_ = 0;
+  std::uint64_t updates_arrived_ = 0;
+};
+
+}  // namespace weir::props
