@@ -11,7 +11,10 @@ weir_library(
         "profile.h",
         "random.h",
     ],
-    visibility = ["//backends/sim:__pkg__"],
+    visibility = [
+        "//backends/sim:__pkg__",
+        "//props/scenario:__pkg__",
+    ],
     deps = ["//tools/bazel:fmt"],
 )
 

@@ -1,0 +1,110 @@
+// Every field of a scenario, with its name and range. Reading, writing and shrinking all walk this
+// one description. A visitor has these members, each taking a name and a pointer to member:
+//
+//   number(name, field, Range)   flag(name, field)   choice(name, field, Names)
+//   record(name, field)          list(name, field, max_size)
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string_view>
+
+#include "props/checkers/pattern.h"
+#include "props/scenario/scenario.h"
+#include "sim/adversity.h"
+#include "weir/options.h"
+
+namespace weir::props {
+
+struct Range {
+  std::uint32_t min;
+  std::uint32_t max;
+  bool or_zero = false;
+
+  [[nodiscard]] bool contains(std::uint64_t value) const {
+    return (value >= min && value <= max) || (value == 0 && or_zero);
+  }
+};
+
+// By the enumerator's value.
+using Names = std::span<const std::string_view>;
+
+inline constexpr std::string_view kActionNames[] = {
+    "send",       "receive",     "peek",  "receive_all", "receive_to_end", "ask",  "answer",
+    "poll_input", "poll_output", "drain", "shut_output", "shut_input",     "sleep"};
+inline constexpr std::string_view kEndingNames[] = {"idle", "close", "abort", "exit"};
+inline constexpr std::string_view kRouteNames[] = {"a_to_b", "b_to_a", "a_to_a"};
+inline constexpr std::string_view kBlowNames[] = {"none", "kill", "device_fatal", "link_down",
+                                                  "refuse_registration"};
+
+inline constexpr Range kMicroseconds{0, 10'000'000};
+inline constexpr Range kBufferBytes{Options::kMinBufferBytes, 16 << 20, true};
+inline constexpr Range kQueueSize{Options::kMinQueueSize, Options::kMaxQueueSize};
+
+void visit_fields(const Step&, auto&& visitor) {
+  visitor.choice("action", &Step::action, kActionNames);
+  visitor.number("times", &Step::times, {1, 100'000});
+  visitor.number("bytes", &Step::bytes, {0, kPatternPeriod});
+  visitor.number("pieces", &Step::pieces, {1, 16});
+  visitor.number("timeout_us", &Step::timeout_us, kMicroseconds);
+  visitor.number("pause_us", &Step::pause_us, kMicroseconds);
+  visitor.flag("dont_wait", &Step::dont_wait);
+  visitor.flag("vary", &Step::vary);
+}
+
+void visit_fields(const Task&, auto&& visitor) { visitor.list("steps", &Task::steps, 64); }
+
+void visit_fields(const End&, auto&& visitor) {
+  visitor.list("tasks", &End::tasks, 4);
+  visitor.choice("ending", &End::ending, kEndingNames);
+  visitor.number("send_buffer_bytes", &End::send_buffer_bytes, kBufferBytes);
+  visitor.number("receive_buffer_bytes", &End::receive_buffer_bytes, kBufferBytes);
+  visitor.number("send_queue_size", &End::send_queue_size, kQueueSize);
+  visitor.number("receive_queue_size", &End::receive_queue_size, kQueueSize);
+  visitor.number("inline_bytes", &End::inline_bytes, {0, Options::kMaxInlineBytes});
+}
+
+void visit_fields(const Connection&, auto&& visitor) {
+  visitor.choice("route", &Connection::route, kRouteNames);
+  visitor.number("start_us", &Connection::start_us, kMicroseconds);
+  visitor.flag("nobody_listens", &Connection::nobody_listens);
+  visitor.flag("nonblocking_connect", &Connection::nonblocking_connect);
+  visitor.flag("accept_late", &Connection::accept_late);
+  visitor.record("connector", &Connection::connector);
+  visitor.record("acceptor", &Connection::acceptor);
+}
+
+void visit_fields(const Host&, auto&& visitor) {
+  visitor.number("max_queue_depth", &Host::max_queue_depth, {16, 32768});
+  visitor.number("max_inline_bytes", &Host::max_inline_bytes, {0, 828});
+  visitor.number("locked_memory_kib", &Host::locked_memory_kib, {0, 1 << 20});
+  visitor.number("spin_us", &Host::spin_us, {0, 1000});
+}
+
+void visit_fields(const FatalFault&, auto&& visitor) {
+  visitor.choice("kind", &FatalFault::kind, kBlowNames);
+  visitor.flag("on_b", &FatalFault::on_b);
+  visitor.number("at_us", &FatalFault::at_us, kMicroseconds);
+  visitor.number("lasts_us", &FatalFault::lasts_us, kMicroseconds);
+  visitor.number("registrations", &FatalFault::registrations, {0, 1000});
+}
+
+void visit_fields(const sim::Adversity&, auto&& visitor) {
+  for (const sim::Freedom& freedom : sim::kFreedoms) {
+    visitor.number(freedom.name, freedom.rate, {0, sim::Adversity::kAlways});
+  }
+}
+
+void visit_fields(const Scenario&, auto&& visitor) {
+  visitor.record("adversity", &Scenario::adversity);
+  visitor.record("fatal", &Scenario::fatal);
+  visitor.list("connections", &Scenario::connections, 16);
+  visitor.record("a", &Scenario::a);
+  visitor.record("b", &Scenario::b);
+  visitor.flag("iwarp", &Scenario::iwarp);
+  visitor.number("first_sequence", &Scenario::first_sequence, {0, 65535});
+  visitor.number("seed", &Scenario::seed, {0, std::numeric_limits<std::uint32_t>::max()});
+}
+
+}  // namespace weir::props

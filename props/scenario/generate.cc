@@ -1,0 +1,116 @@
+#include "props/scenario/generate.h"
+
+#include <utility>
+
+#include "props/scenario/conversation.h"
+#include "props/scenario/dice.h"
+#include "weir/options.h"
+
+namespace weir::props {
+namespace {
+
+std::uint32_t draw_buffer_bytes(Dice& dice, std::uint32_t low, std::uint32_t high) {
+  if (dice.one_in(16)) return dice.between(Options::kMinBufferBytes, 9);
+  if (dice.one_in(6)) return (1U << dice.between(6, 12)) + dice.between(0, 2) - 1;
+  return dice.scale(low, high);
+}
+
+std::uint32_t draw_queue_size(Dice& dice, Family family) {
+  if (dice.one_in(family == Family::kCredits ? 2 : 5)) return Options::kMinQueueSize;
+  return dice.scale(Options::kMinQueueSize, dice.one_in(8) ? 511 : 63);
+}
+
+End draw_end(Dice& dice, Family family) {
+  End end;
+  if (!dice.one_in(64)) {
+    // Credit runs out only where the buffers hold more messages than the queue.
+    end.send_buffer_bytes = draw_buffer_bytes(dice, 16, 4095);
+    end.receive_buffer_bytes = draw_buffer_bytes(dice, family == Family::kCredits ? 128 : 32, 8191);
+  }
+  end.send_queue_size = draw_queue_size(dice, family);
+  end.receive_queue_size = draw_queue_size(dice, family);
+  end.inline_bytes = dice.pick({0U, 0U, 16U, 64U, dice.between(1, 64), dice.between(64, 256),
+                                dice.scale(1, Options::kMaxInlineBytes)});
+  end.ending = dice.pick({Ending::kIdle, Ending::kIdle, Ending::kClose});
+  if (family == Family::kLifecycle || (family == Family::kFaults && dice.one_in(2))) {
+    end.ending = dice.pick({Ending::kIdle, Ending::kClose, Ending::kClose, Ending::kClose,
+                            Ending::kAbort, Ending::kExit});
+  }
+  return end;
+}
+
+Connection draw_connection(Dice& dice, Family family, std::uint32_t messages) {
+  Connection connection;
+  connection.route = dice.pick({Route::kAToB, Route::kBToA});
+  connection.nonblocking_connect = dice.one_in(3);
+  connection.accept_late = dice.one_in(3);
+  if (dice.one_in(3)) connection.start_us = dice.scale(1, 500);
+  if (family == Family::kLifecycle) {
+    if (dice.one_in(6)) connection.route = Route::kAToA;
+    connection.nobody_listens = dice.one_in(12);
+  }
+  connection.connector = draw_end(dice, family);
+  connection.acceptor = draw_end(dice, family);
+  draw_conversation(dice, family, messages, connection.connector, connection.acceptor);
+  if (dice.one_in(2)) std::swap(connection.connector, connection.acceptor);
+  return connection;
+}
+
+Host draw_host(Dice& dice, Family family) {
+  const std::uint32_t odds = family == Family::kFaults ? 4 : 16;
+  Host host;
+  if (dice.one_in(odds)) host.max_queue_depth = dice.scale(16, 63);
+  if (dice.one_in(odds)) host.max_inline_bytes = dice.pick({0U, 0U, 12U, 28U, 60U});
+  if (family == Family::kFaults && dice.one_in(10)) host.locked_memory_kib = dice.scale(4, 64);
+  host.spin_us = dice.pick({0U, 0U, 0U, 1U, 3U});
+  if (dice.one_in(32)) host.spin_us = 50;
+  return host;
+}
+
+FatalFault draw_fatal_fault(Dice& dice) {
+  FatalFault fault;
+  fault.kind =
+      dice.pick({Blow::kNone, Blow::kKill, Blow::kKill, Blow::kDeviceFatal, Blow::kDeviceFatal,
+                 Blow::kLinkDown, Blow::kLinkDown, Blow::kRefuseRegistration});
+  if (fault.kind == Blow::kNone) return fault;
+  fault.on_b = dice.one_in(2);
+  if (fault.kind == Blow::kRefuseRegistration) {
+    fault.registrations = dice.between(0, 7);
+    return fault;
+  }
+  fault.at_us = dice.one_in(4) ? dice.scale(1, 255) : dice.scale(64, 2047);
+  if (fault.kind == Blow::kLinkDown && dice.one_in(2)) fault.lasts_us = dice.scale(8, 4'000'000);
+  return fault;
+}
+
+}  // namespace
+
+Scenario generate(Family family, std::uint64_t seed) {
+  Dice dice(seed);
+  if (family == Family::kAny) {
+    family = dice.pick({Family::kWraparound, Family::kWraparound, Family::kCredits,
+                        Family::kCredits, Family::kLifecycle, Family::kFaults});
+  }
+
+  Scenario scenario;
+  scenario.seed = static_cast<std::uint32_t>(dice.bits());
+  if (dice.one_in(family == Family::kCredits ? 2 : 4)) {
+    scenario.first_sequence = 65'536 - dice.scale(1, 255);
+  }
+  scenario.iwarp = dice.one_in(6);
+  if (!dice.one_in(4)) scenario.adversity = sim::Adversity::draw(dice.bits());
+  if (family == Family::kFaults) scenario.fatal = draw_fatal_fault(dice);
+  scenario.a = draw_host(dice, family);
+  scenario.b = draw_host(dice, family);
+
+  const bool is_brief = family == Family::kLifecycle;
+  const bool is_crowded = dice.one_in(is_brief || family == Family::kFaults ? 2 : 8);
+  const std::uint32_t connections = is_crowded ? dice.between(2, 4) : 1;
+  const std::uint32_t messages = is_brief ? dice.scale(2, 255) : dice.between(32, 640);
+  for (std::uint32_t i = 0; i < connections; ++i) {
+    scenario.connections.push_back(draw_connection(dice, family, messages / connections + 2));
+  }
+  return scenario;
+}
+
+}  // namespace weir::props

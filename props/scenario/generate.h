@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "props/scenario/scenario.h"
+
+namespace weir::props {
+
+// The edges at which a scenario is aimed.
+enum class Family : std::uint8_t {
+  kWraparound,  // Small and odd rings, and sizes that end around the ring's end.
+  kCredits,     // The smallest and unequal queues, slow readers, counters about to wrap.
+  kLifecycle,   // Short connections that are set up and ended in every way and order.
+  kFaults,      // Kills, dead links and devices, and devices that give less than was asked.
+  kAny,
+};
+
+Scenario generate(Family family, std::uint64_t seed);
+
+}  // namespace weir::props
