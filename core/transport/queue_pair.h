@@ -77,9 +77,7 @@ class QueuePair : public WorkQueues {
   virtual Result<std::unique_ptr<Region>> allocate(std::size_t bytes, Access access) = 0;
 
   // Lets the peer write memory that the caller owns, and keeps valid for as long as the Region.
-  virtual Result<std::unique_ptr<Region>> expose(std::span<std::byte> /*memory*/) {
-    return Error{std::errc::not_supported, "this backend cannot expose the caller's memory"};
-  }
+  virtual Result<std::unique_ptr<Region>> expose(std::span<std::byte> memory) = 0;
 
   virtual Status connect(std::span<const std::byte> private_data) = 0;
   virtual Status accept(std::span<const std::byte> private_data) = 0;
