@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 weir_library(
     name = "settings",
@@ -18,4 +18,9 @@ weir_library(
         "//tools/bazel:fmt",
         "//tools/units",
     ],
+)
+
+weir_test(
+    name = "settings_test",
+    deps = [":settings"],
 )

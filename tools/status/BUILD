@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 package(default_visibility = ["//tools:__subpackages__"])
 
@@ -18,4 +18,9 @@ weir_library(
         "//core/socket:gauges",
         "//core/transport:values",
     ],
+)
+
+weir_test(
+    name = "status_test",
+    deps = [":status"],
 )
