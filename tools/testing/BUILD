@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_library")
 
 # Always linked, because libsystemc has a `main` of its own that would run no test and pass.
 weir_library(
@@ -8,4 +8,14 @@ weir_library(
     visibility = ["//:__subpackages__"],
     deps = ["//tools/bazel:gtest"],
     alwayslink = True,
+)
+
+weir_library(
+    name = "shell",
+    testonly = True,
+    srcs = ["shell.cc"],
+    hdrs = ["shell.h"],
+    copts = UNOPTIMISED,
+    visibility = ["//:__subpackages__"],
+    deps = ["//tools/bazel:gtest"],
 )
