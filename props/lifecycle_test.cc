@@ -23,8 +23,9 @@ TEST(Lifecycle, ConnectionsMayBeginAndEndInAnyWay) {
   expect_invariants_hold({
       .family = Family::kLifecycle,
       .cases = 600,
-      .must_reach = {kSelfConnect, kConnectRefused, kHalfClose, kCloseWithHeldBytes,
-                     kExitWithHeldBytes, kReset, kLateEvent, kTimeOutUnderTraffic},
+      .must_reach = {kSelfConnect, kConnectRefused, kConnectAbandoned, kHalfClose,
+                     kCloseWithHeldBytes, kExitWithHeldBytes, kReset, kLateEvent,
+                     kTimeOutUnderTraffic},
   });
 }
 

@@ -48,6 +48,7 @@ constexpr std::string_view kRareNames[] = {
     "queue-clamped",
     "registration-refused",
     "connect-refused",
+    "connect-abandoned",
     "self-connect",
     "half-close",
     "close-with-held-bytes",

@@ -58,6 +58,7 @@ enum class Rare : std::uint8_t {
   kQueueClamped,
   kRegistrationRefused,
   kConnectRefused,
+  kConnectAbandoned,
   kSelfConnect,
   kHalfClose,
   kCloseWithHeldBytes,

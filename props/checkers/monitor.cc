@@ -37,6 +37,14 @@ Monitor::End* Monitor::claim(Host& host, const Address& local, const Address& pe
   return *end;
 }
 
+void Monitor::abandon(Host& host, const Address& peer) {
+  for (End* end : host.ends) {
+    if (end->is_claimed || end->peer_address != peer) continue;
+    end->watcher.ledger().aborted = true;
+    end->watcher.closing();
+  }
+}
+
 void Monitor::befall(Host& host, Fate fate) {
   host.fate = fate;
   for (End* end : host.ends) apply_fate(*end);

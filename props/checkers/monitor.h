@@ -75,6 +75,9 @@ class Monitor {
   // The newest end of the host that has these addresses and was not claimed before, or null.
   static End* claim(Host& host, const Address& local, const Address& peer);
 
+  // The host's program is about to abort its connects to `peer` that have not given it a socket.
+  static void abandon(Host& host, const Address& peer);
+
   void set_time_out_slack(Duration slack) { time_out_slack_ = slack; }
   [[nodiscard]] Duration time_out_slack() const { return time_out_slack_; }
 

@@ -165,6 +165,7 @@ class WatchedTransport final : public transport::Transport {
     auto queue_pair = inner_.resolve(peer, local);
     if (!queue_pair) return queue_pair;
     Monitor::End& end = host_.monitor.add_end(host_, (*queue_pair)->id(), "connector");
+    end.peer_address = peer;
     return {std::make_unique<WatchedQueuePair>(std::move(*queue_pair), end)};
   }
 

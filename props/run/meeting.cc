@@ -12,6 +12,8 @@ constexpr std::uint16_t kFirstPort = 7000;
 // A listener cannot be closed under a waiting accept(), so that gives up, long after any connect.
 constexpr Duration kAcceptPatience = std::chrono::seconds(100);
 
+constexpr Error kGaveUp{std::errc::operation_canceled, "the program gave up"};
+
 Options options_of(const End& end) {
   return {end.send_buffer_bytes, end.receive_buffer_bytes, end.send_queue_size,
           end.receive_queue_size, end.inline_bytes};
@@ -79,7 +81,15 @@ Result<Socket> Meeting::connect_without_blocking(const Options& options) {
   Result<Socket> socket = client_.stack.start_connect(address_, options);
   if (!socket) return socket;
   PollEntry entry{.socket = &*socket, .wanted = {.writable = true}};
-  const Result<std::size_t> ready = client_.stack.poll({&entry, 1});
+  const Result<std::size_t> ready = client_.stack.poll(
+      {&entry, 1},
+      script_.give_up_us == 0 ? kForever : std::chrono::microseconds(script_.give_up_us));
+  if (script_.give_up_us != 0 && ready && *ready == 0) {
+    judge_.reach_if(true, Rare::kConnectAbandoned);
+    Monitor::abandon(client_.view, address_);
+    socket->abort();
+    return kGaveUp;
+  }
   judge_.require(ready && entry.ready.writable, Invariant::kSocketSemantics,
                  "poll returned before the socket was writable");
 
@@ -99,6 +109,7 @@ Result<Socket> Meeting::connect_without_blocking(const Options& options) {
 }
 
 void Meeting::judge_refusal(Error error) {
+  if (error.code() == kGaveUp.code()) return;
   const bool is_refused = error.code() == std::errc::connection_refused;
   judge_.reach_if(is_refused && script_.nobody_listens, Rare::kConnectRefused);
   judge_.require(is_troubled() || (is_refused && script_.nobody_listens) ||

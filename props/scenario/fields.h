@@ -70,13 +70,14 @@ void visit_fields(const Connection&, auto&& visitor) {
   visitor.number("start_us", &Connection::start_us, kMicroseconds);
   visitor.flag("nobody_listens", &Connection::nobody_listens);
   visitor.flag("nonblocking_connect", &Connection::nonblocking_connect);
+  visitor.number("give_up_us", &Connection::give_up_us, kMicroseconds);
   visitor.flag("accept_late", &Connection::accept_late);
   visitor.record("connector", &Connection::connector);
   visitor.record("acceptor", &Connection::acceptor);
 }
 
 void visit_fields(const Host&, auto&& visitor) {
-  visitor.number("max_queue_depth", &Host::max_queue_depth, {16, 32768});
+  visitor.number("max_queue_depth", &Host::max_queue_depth, {8, 32768});
   visitor.number("max_inline_bytes", &Host::max_inline_bytes, {0, 828});
   visitor.number("locked_memory_kib", &Host::locked_memory_kib, {0, 1 << 20});
   visitor.number("spin_us", &Host::spin_us, {0, 1000});

@@ -16,6 +16,7 @@ std::uint32_t draw_buffer_bytes(Dice& dice, std::uint32_t low, std::uint32_t hig
 }
 
 std::uint32_t draw_queue_size(Dice& dice, Family family) {
+  if (dice.one_in(1024)) return Options::kMaxQueueSize;
   if (dice.one_in(family == Family::kCredits ? 2 : 5)) return Options::kMinQueueSize;
   return dice.scale(Options::kMinQueueSize, dice.one_in(8) ? 511 : 63);
 }
@@ -48,6 +49,8 @@ Connection draw_connection(Dice& dice, Family family, std::uint32_t messages) {
   if (family == Family::kLifecycle) {
     if (dice.one_in(6)) connection.route = Route::kAToA;
     connection.nobody_listens = dice.one_in(12);
+    if (connection.nonblocking_connect && dice.one_in(3))
+      connection.give_up_us = dice.between(1, 200);
   }
   connection.connector = draw_end(dice, family);
   connection.acceptor = draw_end(dice, family);
@@ -59,7 +62,7 @@ Connection draw_connection(Dice& dice, Family family, std::uint32_t messages) {
 Host draw_host(Dice& dice, Family family) {
   const std::uint32_t odds = family == Family::kFaults ? 4 : 16;
   Host host;
-  if (dice.one_in(odds)) host.max_queue_depth = dice.scale(16, 63);
+  if (dice.one_in(odds)) host.max_queue_depth = dice.scale(8, 63);
   if (dice.one_in(odds)) host.max_inline_bytes = dice.pick({0U, 0U, 12U, 28U, 60U});
   if (family == Family::kFaults && dice.one_in(10)) host.locked_memory_kib = dice.scale(4, 64);
   host.spin_us = dice.pick({0U, 0U, 0U, 1U, 3U});
@@ -106,7 +109,7 @@ Scenario generate(Family family, std::uint64_t seed) {
   const bool is_brief = family == Family::kLifecycle;
   const bool is_crowded = dice.one_in(is_brief || family == Family::kFaults ? 2 : 8);
   const std::uint32_t connections = is_crowded ? dice.between(2, 4) : 1;
-  const std::uint32_t messages = is_brief ? dice.scale(2, 255) : dice.between(32, 640);
+  const std::uint32_t messages = is_brief ? dice.scale(2, 511) : dice.between(64, 1600);
   for (std::uint32_t i = 0; i < connections; ++i) {
     scenario.connections.push_back(draw_connection(dice, family, messages / connections + 2));
   }

@@ -75,7 +75,8 @@ struct Connection {
   std::uint32_t start_us = 0;
   bool nobody_listens = false;
   bool nonblocking_connect = false;
-  bool accept_late = false;  // Only once connect has returned.
+  std::uint32_t give_up_us = 0;  // Then a non-blocking connect is aborted. Zero is never.
+  bool accept_late = false;      // Only once connect has returned.
   End connector{};
   End acceptor{};
 

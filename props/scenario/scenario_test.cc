@@ -44,6 +44,7 @@ TEST(ScenarioFile, VersionOneIsReadAsItAlwaysWas) {
           3,
           false,
           true,
+          9000,
           true,
           {101,
            0,
