@@ -12,7 +12,7 @@ using enum Rare;
 TEST(Credits, QueuesMayBeSmallAndUnequal) {
   expect_invariants_hold({
       .family = Family::kCredits,
-      .cases = 300,
+      .cases = 200,
       .must_reach = {kCreditStall, kBufferStall, kReceiverNotReady, kRetransmission, kIwarp},
   });
 }

@@ -1,4 +1,4 @@
-#!/bin/bash
+#!/usr/bin/env bash
 # Runs each seed twice, in different orders and processes, and compares the digests of its events.
 # Usage: determinism.sh DIGESTS_BINARY SEEDS
 set -euo pipefail

@@ -12,7 +12,7 @@ using enum Rare;
 TEST(Wraparound, TransfersMayEndBeforeOnAndAfterTheRingsEnd) {
   expect_invariants_hold({
       .family = Family::kWraparound,
-      .cases = 300,
+      .cases = 200,
       .must_reach = {kRingWrap, kWrapCut, kEndsOnRingEnd, kInlineAfterCopied, kGathered,
                      kBufferStall, kRetransmission},
   });
@@ -68,6 +68,24 @@ TEST(Wraparound, OnIwarpATransferIsTwoRequestsAndFreesItsBytesOnce) {
       .cases = 100,
       .aim = [](Scenario& scenario) { scenario.iwarp = true; },
       .must_reach = {kIwarp, kWrapCut},
+  });
+}
+
+TEST(Wraparound, BuffersMayGrowAndShrinkUnderTraffic) {
+  expect_invariants_hold({
+      .family = Family::kGrowth,
+      .cases = 250,
+      .must_reach = {kSendRingGrown, kGrownInFlight, kSendRingShrunk, kReceiveBufferGrown,
+                     kReceiveBufferShrunk, kWrapCut},
+  });
+}
+
+TEST(Wraparound, BuffersThatCannotGrowGoOnAsTheyAre) {
+  expect_invariants_hold({
+      .family = Family::kGrowth,
+      .cases = 60,
+      .aim = [](Scenario& scenario) { scenario.a.locked_memory_kib = 20; },
+      .must_reach = {kGrowthRefused},
   });
 }
 

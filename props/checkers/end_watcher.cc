@@ -46,11 +46,32 @@ void EndWatcher::created(transport::QueueSizes wanted, transport::QueueSizes gra
               granted.receive_depth, granted.inline_bytes);
 }
 
-void EndWatcher::registered(const Registration& region) { memory_.registered(region); }
+void EndWatcher::registered(const Registration& region) {
+  memory_.registered(region);
+  judge_.tell("registers {} bytes", region.bytes.size());
 
-void EndWatcher::deregistered(const std::byte* start) {
+  // The first local region is the send ring, and so is any that comes after set-up.
+  if (region.access != transport::Access::kLocal) return;
+  if (send_ring_bytes_ == 0) send_ring_bytes_ = region.bytes.size();
+  if (hello_.version == 0) return;
+  const bool has_grown = region.bytes.size() > std::exchange(send_ring_bytes_, region.bytes.size());
+  judge_.reach_if(true, has_grown ? Rare::kSendRingGrown : Rare::kSendRingShrunk);
+  judge_.reach_if(has_grown && written_ > ledger_.acknowledged, Rare::kGrownInFlight);
+}
+
+void EndWatcher::refused(Error error) {
+  judge_.tell("is refused memory: {}", error.message());
+  judge_.reach_if(error.code() == std::errc::not_enough_memory,
+                  hello_.version == 0 ? Rare::kRegistrationRefused : Rare::kGrowthRefused);
+}
+
+void EndWatcher::deregistered(const Registration& region) {
   judge_.require(!is_destroyed_, Invariant::kTransportContract, "a region outlived its queue pair");
-  if (!is_stopped_) memory_.deregistered(start, queues_.flights());
+  if (is_stopped_) return;
+  memory_.deregistered(region, queues_.flights());
+  if (peer_ != nullptr && region.access == transport::Access::kRemoteWrite) {
+    peer_->outgoing_->region_freed(region.remote_key);
+  }
 }
 
 void EndWatcher::said_hello(const wire::Hello& hello) {

@@ -42,7 +42,8 @@ class EndWatcher {
   // Set-up.
   void created(transport::QueueSizes wanted, transport::QueueSizes granted, bool is_iwarp);
   void registered(const Registration& region);
-  void deregistered(const std::byte* start);
+  void refused(Error error);
+  void deregistered(const Registration& region);
   void said_hello(const wire::Hello& hello);
   void heard_hello(const wire::Hello& hello) { credits_.learn_initial_credit(hello.credit); }
   static void join(EndWatcher& a, EndWatcher& b);  // Once both have said hello.
@@ -93,6 +94,7 @@ class EndWatcher {
 
   EndWatcher* peer_ = nullptr;
   wire::Hello hello_;
+  std::size_t send_ring_bytes_ = 0;
   std::uint64_t written_ = 0;  // Ahead of ledger_.posted until a DATA message counts the bytes.
   std::uint64_t work_requests_ = 0;
   std::uint64_t completions_ = 0;

@@ -187,9 +187,9 @@ TEST_F(Wire, ABufferIsLeftAloneUntilALaterRequestIsReaped) {
 
 TEST_F(Wire, ARegionInUseIsFreedOnlyAfterDisconnect) {
   ASSERT_EQ(send(0, 4), "sound");
-  a.watcher.deregistered(a.table.data());
+  a.watcher.deregistered({a.table, 3, 3, Access::kRemoteWrite});
   EXPECT_EQ(verdict(), "sound");
-  a.watcher.deregistered(a.send_ring.data());
+  a.watcher.deregistered({a.send_ring, 1, 0, Access::kLocal});
   EXPECT_EQ(verdict(), "stable-buffer");
 }
 
@@ -198,6 +198,15 @@ TEST_F(Wire, WritesStayWithinAnAdvertisedBuffer) {
   ASSERT_EQ(send_and_reap(15), "sound");
   ASSERT_EQ(advertise(1, b.half(1)), "sound");
   EXPECT_EQ(send_and_reap(2), "advertised-buffer");
+}
+
+TEST_F(Wire, AnAdvertisedBufferIsFreedOnlyOnceFull) {
+  b.hear(31);
+  b.watcher.deregistered({b.receive_ring, 2, 2, Access::kRemoteWrite});
+  EXPECT_EQ(verdict(), "advertised-buffer");
+  b.hear(1);
+  b.watcher.deregistered({b.receive_ring, 2, 2, Access::kRemoteWrite});
+  EXPECT_EQ(verdict(), "sound");
 }
 
 TEST_F(Wire, WritesLeaveNoGap) {

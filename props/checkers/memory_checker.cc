@@ -20,17 +20,14 @@ std::size_t hash_of(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-void MemoryChecker::deregistered(const std::byte* start, const std::deque<Flight>& flights) {
-  const auto region = std::ranges::find(regions_, start,
-                                        [](const Registration& each) { return each.bytes.data(); });
-  if (region == regions_.end()) return;
+void MemoryChecker::deregistered(const Registration& region, const std::deque<Flight>& flights) {
   const bool in_use = std::ranges::any_of(flights, [&](const Flight& flight) {
-    return !flight.source.empty() && contains(region->bytes, address_of(flight.source.data()), 1);
+    return !flight.source.empty() && contains(region.bytes, address_of(flight.source.data()), 1);
   });
   judge_.require(!in_use, Invariant::kStableBuffer,
-                 "a region of {} bytes was freed while a request may read it",
-                 region->bytes.size());
-  regions_.erase(region);
+                 "a region of {} bytes was freed while a request may read it", region.bytes.size());
+  std::erase_if(regions_,
+                [&](const Registration& each) { return each.local_key == region.local_key; });
 }
 
 const Registration* MemoryChecker::lend(Flight& flight, std::span<const std::byte> source,

@@ -29,7 +29,7 @@ class MemoryChecker {
   void registered(const Registration& region) { regions_.push_back(region); }
 
   // `flights` are those that the adapter may still read.
-  void deregistered(const std::byte* start, const std::deque<Flight>& flights);
+  void deregistered(const Registration& region, const std::deque<Flight>& flights);
 
   // Records in `flight` what the adapter is to read. Returns the region, or null if there is none.
   const Registration* lend(Flight& flight, std::span<const std::byte> source, std::uint32_t key);

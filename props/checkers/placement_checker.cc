@@ -8,7 +8,7 @@ PlacementChecker::PlacementChecker(Judge& sender, Judge& receiver, const wire::H
       receiver_(receiver),
       table_(of_sender.table),
       offers_{{of_receiver.first_buffer, 0}},
-      slot_ends_{of_receiver.first_buffer.length} {}
+      slots_{{of_receiver.first_buffer, of_receiver.first_buffer.length}} {}
 
 bool PlacementChecker::is_in_table(transport::RemoteAddress target) const {
   return target.key == table_.key &&
@@ -21,14 +21,25 @@ void PlacementChecker::entry_posted(transport::RemoteAddress target, const wire:
                     Invariant::kAdvertisedBuffer,
                     "it wrote the entry for slot {} at byte {} of the peer's table", slot,
                     target.address - table_.address);
-  slot_ends_.push_back(slot_ends_.back() + entry.length);
-  if (slot_ends_.size() > table_.length) {
-    receiver_.require(arrived_ >= slot_ends_.front(), Invariant::kAdvertisedBuffer,
+  slots_.push_back({entry, slots_.back().end + entry.length});
+  if (slots_.size() > table_.length) {
+    const Slot& last = slots_.front();
+    receiver_.require(arrived_ >= last.end, Invariant::kAdvertisedBuffer,
                       "it rewrote slot {} while {} bytes of its last buffer were still to come",
-                      slot, slot_ends_.front() - arrived_);
-    slot_ends_.pop_front();
+                      slot, last.end - arrived_);
+    receiver_.reach_if(entry.length > last.buffer.length, Rare::kReceiveBufferGrown);
+    receiver_.reach_if(entry.length < last.buffer.length, Rare::kReceiveBufferShrunk);
+    slots_.pop_front();
   }
   offers_.push_back({entry, updates_posted_ + 1});
+}
+
+void PlacementChecker::region_freed(std::uint32_t remote_key) {
+  for (const Slot& slot : slots_) {
+    receiver_.require(slot.buffer.key != remote_key || arrived_ >= slot.end,
+                      Invariant::kAdvertisedBuffer,
+                      "it freed a buffer that the peer may still write");
+  }
 }
 
 void PlacementChecker::write_posted(transport::RemoteAddress target, std::uint32_t bytes) {

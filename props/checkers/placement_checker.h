@@ -20,6 +20,7 @@ class PlacementChecker {
   // What the receiver does.
   [[nodiscard]] bool is_in_table(transport::RemoteAddress target) const;
   void entry_posted(transport::RemoteAddress target, const wire::Buffer& entry);
+  void region_freed(std::uint32_t remote_key);
   void update_posted() { ++updates_posted_; }
   void data_arrived(std::uint32_t bytes) { arrived_ += bytes; }
 
@@ -36,12 +37,17 @@ class PlacementChecker {
     std::uint64_t announced_by;  // The number of its UPDATE, from 1.
   };
 
+  struct Slot {
+    wire::Buffer buffer;
+    std::uint64_t end;  // In the stream.
+  };
+
   Judge& sender_;
   Judge& receiver_;
   wire::Buffer table_;
   std::deque<Offer> offers_;
-  std::deque<std::uint64_t> slot_ends_;  // The stream offsets at which the table's buffers end.
-  std::uint64_t entries_ = 1;            // The buffer of the private data is the first.
+  std::deque<Slot> slots_;     // The oldest first.
+  std::uint64_t entries_ = 1;  // The buffer of the private data is the first.
   std::uint64_t arrived_ = 0;
   std::uint64_t updates_posted_ = 0;
   std::uint64_t updates_arrived_ = 0;

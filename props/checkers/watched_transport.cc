@@ -26,10 +26,13 @@ class Counted {
 class WatchedRegion final : public transport::Region {
  public:
   WatchedRegion(std::unique_ptr<Region> inner, transport::Access access, Monitor::End& end)
-      : inner_(std::move(inner)), watcher_(end.watcher), held_(end.host.holdings.regions) {
-    watcher_.registered({bytes(), local_key(), remote_key(), access});
+      : inner_(std::move(inner)),
+        registration_{inner_->bytes(), inner_->local_key(), inner_->remote_key(), access},
+        watcher_(end.watcher),
+        held_(end.host.holdings.regions) {
+    watcher_.registered(registration_);
   }
-  ~WatchedRegion() override { watcher_.deregistered(bytes().data()); }
+  ~WatchedRegion() override { watcher_.deregistered(registration_); }
 
   std::span<std::byte> bytes() const override { return inner_->bytes(); }
   std::uint32_t local_key() const override { return inner_->local_key(); }
@@ -37,6 +40,7 @@ class WatchedRegion final : public transport::Region {
 
  private:
   std::unique_ptr<Region> inner_;
+  Registration registration_;
   EndWatcher& watcher_;
   Counted held_;
 };
@@ -112,10 +116,7 @@ class WatchedQueuePair final : public transport::QueuePair {
   Result<std::unique_ptr<transport::Region>> watched(
       Result<std::unique_ptr<transport::Region>> region, transport::Access access) {
     if (region) return {std::make_unique<WatchedRegion>(std::move(*region), access, end_)};
-    Judge& judge = end_.watcher.judge();
-    judge.tell("is refused memory: {}", region.error().message());
-    judge.reach_if(region.error().code() == std::errc::not_enough_memory,
-                   Rare::kRegistrationRefused);
+    end_.watcher.refused(region.error());
     return region;
   }
 

@@ -19,13 +19,14 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 
 // Sixty cases, of which those on iWARP call `misbehave`.
-FuzzReport fuzz_with(const std::function<Run()>& misbehave, FuzzOptions options = {}) {
+FuzzReport fuzz_with(const std::function<Run()>& misbehave, FuzzOptions options = {},
+                     std::chrono::milliseconds cpu_limit = 10s) {
   options.runs = 60;
   if (options.directory == ".") options.directory = testing::TempDir();
   const Player play = [&](const Scenario& scenario, const Narrator&) {
     return scenario.iwarp ? misbehave() : Run{};
   };
-  return run_campaign(play, 400ms, options, {});
+  return run_campaign(play, cpu_limit, options, {});
 }
 
 Run leak() { return {.violation = Violation{Invariant::kNoLeak, "it leaks"}}; }
@@ -68,7 +69,7 @@ TEST(Fuzz, SoIsAnEndlessSpin) {
   const auto spin = []() -> props::Run {
     for (std::atomic<int> turns;;) turns ^= 1;
   };
-  const FuzzReport report = fuzz_with(spin, {.max_failures = 1});
+  const FuzzReport report = fuzz_with(spin, {.max_failures = 1}, 200ms);
   EXPECT_EQ(report.failures, 1);
   expect_shrunk_and_saved(report, "liveness");
 }

@@ -44,7 +44,11 @@ class Play {
     if (host.locked_memory_kib != 0) {
       device.locked_memory_bytes = std::size_t{host.locked_memory_kib} * 1024;
     }
-    return testbed_.add_machine(device, microseconds(host.spin_us));
+    const Growth& growth = host.growth;
+    return testbed_.add_machine(
+        device, microseconds(host.spin_us),
+        {growth.first_send_bytes, growth.first_receive_bytes, growth.most_bytes,
+         microseconds(growth.quick_us), microseconds(growth.idle_us)});
   }
 
   void schedule_fatal_fault() {

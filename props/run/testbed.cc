@@ -58,12 +58,13 @@ sim::Observer Testbed::make_observer() {
   return observer;
 }
 
-Machine& Testbed::add_machine(const sim::Device& device, Duration spin) {
+Machine& Testbed::add_machine(const sim::Device& device, Duration spin,
+                              const sockets::BufferPolicy& buffers) {
   const std::string ip = fmt::format("192.0.2.{}", machines_.size() + 1);
-  return machines_.emplace_back(simulation_, simulation_.add_host(ip, device),
-                                monitor_.add_host(name_of_host(machines_.size())),
-                                Address::parse(ip + ":0").value(),
-                                sockets::Tuning{spin, first_sequence_});
+  return machines_.emplace_back(
+      simulation_, simulation_.add_host(ip, device),
+      monitor_.add_host(name_of_host(machines_.size())), Address::parse(ip + ":0").value(),
+      sockets::Tuning{.spin = spin, .first_sequence = first_sequence_, .buffers = buffers});
 }
 
 bool Testbed::run_to_rest() {

@@ -41,7 +41,8 @@ class Testbed {
   ~Testbed() { unwind(); }
 
   // They are named a, b and so on, and their addresses count up from 192.0.2.1.
-  Machine& add_machine(const sim::Device& device = {}, Duration spin = {});
+  Machine& add_machine(const sim::Device& device = {}, Duration spin = {},
+                       const sockets::BufferPolicy& buffers = {});
 
   void spawn(Machine& machine, std::string name, std::function<void()> body) {
     simulation_.spawn(machine.id, std::move(name), std::move(body));

@@ -76,11 +76,21 @@ void visit_fields(const Connection&, auto&& visitor) {
   visitor.record("acceptor", &Connection::acceptor);
 }
 
+void visit_fields(const Growth&, auto&& visitor) {
+  constexpr Range kBytes{kBufferBytes.min, kBufferBytes.max};
+  visitor.number("first_send_bytes", &Growth::first_send_bytes, kBytes);
+  visitor.number("first_receive_bytes", &Growth::first_receive_bytes, kBytes);
+  visitor.number("most_bytes", &Growth::most_bytes, kBytes);
+  visitor.number("quick_us", &Growth::quick_us, kMicroseconds);
+  visitor.number("idle_us", &Growth::idle_us, {10, kMicroseconds.max});
+}
+
 void visit_fields(const Host&, auto&& visitor) {
   visitor.number("max_queue_depth", &Host::max_queue_depth, {8, 32768});
   visitor.number("max_inline_bytes", &Host::max_inline_bytes, {0, 828});
   visitor.number("locked_memory_kib", &Host::locked_memory_kib, {0, 1 << 20});
   visitor.number("spin_us", &Host::spin_us, {0, 1000});
+  visitor.record("growth", &Host::growth);
 }
 
 void visit_fields(const FatalFault&, auto&& visitor) {

@@ -33,7 +33,7 @@ End draw_end(Dice& dice, Family family) {
   end.inline_bytes = dice.pick({0U, 0U, 16U, 64U, dice.between(1, 64), dice.between(64, 256),
                                 dice.scale(1, Options::kMaxInlineBytes)});
   end.ending = dice.pick({Ending::kIdle, Ending::kIdle, Ending::kClose});
-  if (family == Family::kLifecycle || (family == Family::kFaults && dice.one_in(2))) {
+  if (family == Family::kLifecycle || (family > Family::kLifecycle && dice.one_in(2))) {
     end.ending = dice.pick({Ending::kIdle, Ending::kClose, Ending::kClose, Ending::kClose,
                             Ending::kAbort, Ending::kExit});
   }
@@ -55,6 +55,13 @@ Connection draw_connection(Dice& dice, Family family, std::uint32_t messages) {
   connection.connector = draw_end(dice, family);
   connection.acceptor = draw_end(dice, family);
   draw_conversation(dice, family, messages, connection.connector, connection.acceptor);
+  if (family == Family::kGrowth) {
+    // The sizes that were drawn have served to scale the conversation.
+    for (End* end : {&connection.connector, &connection.acceptor}) {
+      if (!dice.one_in(4)) end->send_buffer_bytes = Options::kAutomatic;
+      if (!dice.one_in(4)) end->receive_buffer_bytes = Options::kAutomatic;
+    }
+  }
   if (dice.one_in(2)) std::swap(connection.connector, connection.acceptor);
   return connection;
 }
@@ -67,6 +74,11 @@ Host draw_host(Dice& dice, Family family) {
   if (family == Family::kFaults && dice.one_in(10)) host.locked_memory_kib = dice.scale(4, 64);
   host.spin_us = dice.pick({0U, 0U, 0U, 1U, 3U});
   if (dice.one_in(32)) host.spin_us = 50;
+  if (family == Family::kGrowth) {
+    host.growth = {dice.scale(16, 511), dice.scale(16, 511), dice.scale(512, 16'383),
+                   dice.scale(16, 4095), dice.scale(32, 4095)};
+    if (dice.one_in(6)) host.locked_memory_kib = 4 * dice.between(4, 12);
+  }
   return host;
 }
 
@@ -92,7 +104,7 @@ Scenario generate(Family family, std::uint64_t seed) {
   Dice dice(seed);
   if (family == Family::kAny) {
     family = dice.pick({Family::kWraparound, Family::kWraparound, Family::kCredits,
-                        Family::kCredits, Family::kLifecycle, Family::kFaults});
+                        Family::kCredits, Family::kLifecycle, Family::kFaults, Family::kGrowth});
   }
 
   Scenario scenario;
@@ -102,7 +114,9 @@ Scenario generate(Family family, std::uint64_t seed) {
   }
   scenario.iwarp = dice.one_in(6);
   if (!dice.one_in(4)) scenario.adversity = sim::Adversity::draw(dice.bits());
-  if (family == Family::kFaults) scenario.fatal = draw_fatal_fault(dice);
+  if (family == Family::kFaults || (family == Family::kGrowth && dice.one_in(6))) {
+    scenario.fatal = draw_fatal_fault(dice);
+  }
   scenario.a = draw_host(dice, family);
   scenario.b = draw_host(dice, family);
 

@@ -12,6 +12,7 @@ enum class Family : std::uint8_t {
   kCredits,     // The smallest and unequal queues, slow readers, counters about to wrap.
   kLifecycle,   // Short connections that are set up and ended in every way and order.
   kFaults,      // Kills, dead links and devices, and devices that give less than was asked.
+  kGrowth,      // Buffers that grow and shrink, from and to tiny sizes.
   kAny,
 };
 

@@ -56,7 +56,7 @@ enum class Ending : std::uint8_t {
 };
 
 struct End {
-  std::uint32_t send_buffer_bytes = 0;  // Zero lets Weir choose.
+  std::uint32_t send_buffer_bytes = 0;  // Zero lets it grow and shrink.
   std::uint32_t receive_buffer_bytes = 0;
   std::uint32_t send_queue_size = 128;
   std::uint32_t receive_queue_size = 128;
@@ -83,11 +83,23 @@ struct Connection {
   bool operator==(const Connection&) const = default;
 };
 
+// How buffers of no fixed size follow the load.
+struct Growth {
+  std::uint32_t first_send_bytes = 16384;
+  std::uint32_t first_receive_bytes = 32768;
+  std::uint32_t most_bytes = 1048576;
+  std::uint32_t quick_us = 100'000;
+  std::uint32_t idle_us = 1'000'000;
+
+  bool operator==(const Growth&) const = default;
+};
+
 struct Host {
   std::uint32_t max_queue_depth = 32768;
   std::uint32_t max_inline_bytes = 828;
   std::uint32_t locked_memory_kib = 0;  // Zero is no limit.
   std::uint32_t spin_us = 0;
+  Growth growth{};
 
   bool operator==(const Host&) const = default;
 };

@@ -65,7 +65,7 @@ TEST(ScenarioFile, VersionOneIsReadAsItAlwaysWas) {
       }},
       .fatal = {Blow::kLinkDown, true, 900, 50, 0},
       .adversity = {.lose_packet = 20, .preempt_task = 100},
-      .a = {32, 828, 0, 2},
+      .a = {32, 828, 0, 2, {16384, 32768, 65536, 100'000, 1'000'000}},
       .b = {32768, 0, 8192, 0},
   };
   const Scenario read = load("props/scenario/version_1.json");
