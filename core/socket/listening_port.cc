@@ -89,6 +89,8 @@ void ListeningPort::on_request(transport::Event& event) {
   if (accepted) return;
   lock.lock();
   --handshakes_;
+  // A client that gave up is no failure of this host's.
+  if (accepted.error().code() == std::errc::connection_aborted) return;
   refusal_ = accepted;
   wake_waiters();
 }

@@ -23,7 +23,10 @@ weir_library(
         "rsockets_support.cc",
         "spin_lock.h",
     ],
-    hdrs = ["pattern.h"],
+    hdrs = [
+        "pattern.h",
+        "threads.h",
+    ],
     linkopts = ["-pthread"],
     deps = ["//core/transport:assert"],
     alwayslink = True,

@@ -5,10 +5,10 @@
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <functional>
 #include <thread>
 
 #include "tools/stand_in/pattern.h"
+#include "tools/stand_in/threads.h"
 #include "weir/verbs.h"
 
 namespace weir::stand_in {
@@ -22,16 +22,9 @@ constexpr Options kTight{.send_buffer_bytes = 4099,
                          .send_queue_size = 16,
                          .receive_queue_size = 16};
 
-void in_parallel(unsigned count, const std::function<void(unsigned)>& work) {
-  std::vector<std::jthread> threads;
-  threads.reserve(count);
-  for (unsigned i = 0; i < count; ++i) threads.emplace_back(work, i);
-}
-
 void send_in_pieces(Socket& socket, ConstBytes data) {
-  constexpr std::array<std::size_t, 8> kLengths{1, 64, 64, 64, 64, 700, 3, 9001};
   for (std::size_t i = 0; !data.empty(); ++i) {
-    const std::size_t length = std::min(kLengths[i % kLengths.size()], data.size());
+    const std::size_t length = std::min(piece_length(i), data.size());
     data = data.subspan(socket.send(data.first(length)).value());
   }
 }
