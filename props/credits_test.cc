@@ -26,7 +26,7 @@ TEST(Credits, BothDirectionsMayFillTheSmallestQueues) {
             for_each_end(scenario,
                          [](End& end) { end.send_queue_size = end.receive_queue_size = 8; });
           },
-      .must_reach = {kBothDirectionsFull, kCreditStall, kSendQueueFull},
+      .must_reach = {kBothDirectionsFull, kCreditStall},
   });
 }
 
@@ -55,6 +55,7 @@ TEST(Credits, AShallowSendQueueHoldsBackAmpleCredit) {
               end.send_queue_size = 8;
               end.receive_queue_size = 512;
             });
+            scenario.adversity.hold_completion = 300;
           },
       .must_reach = {kSendQueueFull},
   });

@@ -35,7 +35,11 @@ TEST(Lifecycle, BothEndsMayCloseAtOnce) {
       .cases = 200,
       .aim =
           [](Scenario& scenario) {
-            for_each_end(scenario, [](End& end) { end.ending = Ending::kClose; });
+            // Ends that do the same are done at about the same time.
+            for (Connection& connection : scenario.connections) {
+              connection.connector.ending = Ending::kClose;
+              connection.acceptor = connection.connector;
+            }
           },
       .must_reach = {kSimultaneousClose},
   });

@@ -280,7 +280,9 @@ void EndWatcher::destroyed() {
 }
 
 void EndWatcher::left_alone() {
-  if (ledger_.accepted <= ledger_.posted || ledger_.calls != 0 || is_over_ || ledger_.aborted ||
+  // An exit is one long call on every socket.
+  const bool is_in_call = ledger_.calls != 0 || ledger_.exited;
+  if (ledger_.accepted <= ledger_.posted || is_in_call || is_over_ || ledger_.aborted ||
       ledger_.fate != Fate::kHealthy || peer_ == nullptr) {
     return;
   }
