@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary", "weir_library")
 
 filegroup(
     name = "public_headers",
@@ -77,4 +77,16 @@ weir_library(
         "//core/socket",
     ],
     alwayslink = True,
+)
+
+# Not a Bazel test, because it needs the guest.
+weir_binary(
+    name = "process_test",
+    testonly = True,
+    srcs = ["process_test.cc"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":verbs",
+        "//tools/testing:main",
+    ],
 )
