@@ -18,17 +18,14 @@ using units::format_size;
 
 using bench::Kind;
 
-// The model has no noise to average out.
-constexpr std::uint32_t kSimulatedCountDivisor = 10;
-
-std::vector<bench::Test> tests_of(const BenchPlan& plan, std::uint32_t count_divisor) {
+std::vector<bench::Test> tests_of(const BenchPlan& plan) {
   std::vector<std::uint32_t> sizes = plan.message_sizes;
   if (sizes.empty()) sizes = {64, 4 << 10, 64 << 10, 1 << 20};
   std::vector<bench::Test> tests;
   for (const Kind kind : {Kind::kLatency, Kind::kBandwidth}) {
     if (plan.kind.value_or(kind) != kind) continue;
     for (const std::uint32_t size : sizes) {
-      const std::uint32_t count = plan.count.value_or(bench::rstream_count(size) / count_divisor);
+      const std::uint32_t count = plan.count.value_or(bench::rstream_count(size));
       tests.push_back(
           {.kind = kind, .message_bytes = size, .count = count, .blocking = plan.blocking});
     }
@@ -36,9 +33,8 @@ std::vector<bench::Test> tests_of(const BenchPlan& plan, std::uint32_t count_div
   return tests;
 }
 
-std::vector<bench::Measurement> run(const BenchPlan& plan, Stack& stack, Socket& socket,
-                                    std::uint32_t count_divisor = 1) {
-  const std::vector<bench::Test> tests = tests_of(plan, count_divisor);
+std::vector<bench::Measurement> run(const BenchPlan& plan, Stack& stack, Socket& socket) {
+  const std::vector<bench::Test> tests = tests_of(plan);
   std::vector<bench::Measurement> measurements;
   ProgressBar bar;
   for (const bench::Test& test : tests) {
@@ -83,7 +79,7 @@ BenchReport bench_simulated(const BenchPlan& plan, const PairSettings& settings)
       .setting = fmt::format("two simulated hosts, in simulated time, seed {}", settings.seed),
       .measurements = {}};
   const auto client = [&](Stack& stack, Socket& socket) {
-    report.measurements = run(plan, stack, socket, kSimulatedCountDivisor);
+    report.measurements = run(plan, stack, socket);
   };
   run_pair(settings, client, [](Stack&, Socket& socket) { bench::serve(socket); });
   return report;

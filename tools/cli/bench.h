@@ -18,6 +18,8 @@ struct BenchPlan {
   std::vector<std::uint32_t> message_sizes;
   std::optional<std::uint32_t> count;
   bool blocking = false;
+
+  bool operator==(const BenchPlan&) const = default;
 };
 
 struct BenchReport {

@@ -173,7 +173,7 @@ bool choose(const char* option, const std::string& text, const char* first, cons
   throw UsageError(fmt::format("{}: cannot use '{}'; give {} or {}", option, text, first, second));
 }
 
-void add_plan(CLI::App& app, BenchPlan& plan, CLI::Option* listen) {
+void add_plan(CLI::App& app, BenchPlan& plan) {
   const auto store_kind = [&](const std::string& text) {
     const bool latency = choose("--test", text, "latency", "bandwidth");
     plan.kind = latency ? bench::Kind::kLatency : bench::Kind::kBandwidth;
@@ -197,7 +197,7 @@ void add_plan(CLI::App& app, BenchPlan& plan, CLI::Option* listen) {
                "Messages each way in each test (default: by size)"),
            app.add_flag("--blocking", plan.blocking, "Wait in each call, where the default spins"),
        }) {
-    option->group("Tests, chosen at the connecting end")->excludes(listen);
+    option->group("Tests, chosen at the connecting end");
   }
 }
 
@@ -211,16 +211,21 @@ void add_bench(CLI::App& weir, BenchCommand& command, CommandLine& line) {
                                        "The modeled adapter, or a real one")
       ->type_name("sim|verbs")
       ->required();
-  CLI::Option* address = add_address(app, command.address);
-  CLI::Option* listen =
-      app.add_flag("-l,--listen", command.listen, "Answer one client there")->needs(address);
+  add_address(app, command.address);
+  app.add_flag("-l,--listen", command.listen, "Answer one client there");
   CLI::Option* seed = add_seed(app, command.settings.seed);
   add_json(app, line);
-  add_plan(app, command.plan, listen);
+  add_plan(app, command.plan);
   add_sizes(app, command.settings.sizes);
   app.callback([&, seed] {
     if (command.simulated && command.address) {
       throw UsageError("the simulator makes both hosts; drop the address, or use --backend verbs");
+    }
+    if (command.listen && !command.address) {
+      throw UsageError("--listen requires ADDRESS:PORT; give one such as 0.0.0.0:7471");
+    }
+    if (command.listen && command.plan != BenchPlan{}) {
+      throw UsageError("the connecting end chooses the tests; give their flags there");
     }
     if (!command.simulated && seed->count() > 0) {
       throw UsageError("only the simulator takes a seed; drop --seed, or use --backend sim");

@@ -66,6 +66,13 @@ bool wait_for(int descriptor, short event, int milliseconds) {
   return poll(&entry, 1, milliseconds) > 0;
 }
 
+// Its reader sees the end now. The number stays taken, so that no other file gets it.
+void end_standard_output() {
+  const int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+  dup2(null, STDOUT_FILENO);
+  close(null);
+}
+
 // Unlike canonical(), this also follows a link whose target is yet to be made.
 std::filesystem::path follow_links(std::filesystem::path path) {
   while (std::filesystem::is_symlink(path)) {
@@ -205,6 +212,7 @@ void Output::write(ConstBytes data) {
 void Output::commit() {
   // A network file system may report a failed write only here.
   if (close(std::exchange(descriptor_, -1)) != 0) fail("write", name_);
+  if (standard_) end_standard_output();
   if (temporary_.empty()) return;
   if (rename(temporary_.c_str(), target_.c_str()) != 0) fail("replace", name_);
   unfinished_file = nullptr;

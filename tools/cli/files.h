@@ -55,6 +55,8 @@ class Output {
   ~Output();
 
   void write(ConstBytes data);
+
+  // Ends the output, even if it is standard output.
   void commit();
 
   [[nodiscard]] bool is_standard_output() const { return standard_; }

@@ -107,6 +107,7 @@ TEST_F(Weir, RefusesBadUsage) {
   fails("weir bench --backend sim 192.0.2.1:1", 2, "drop the address");
   fails("weir bench --backend sim --size 0", 2, "--size");
   fails("weir bench --backend verbs --listen", 2, "requires ADDRESS:PORT");
+  fails("weir bench --backend verbs --listen 127.0.0.1:1 --count 5", 2, "the connecting end");
   EXPECT_EQ(succeeds("ls -A"), "in\n");
 }
 
