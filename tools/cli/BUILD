@@ -8,8 +8,10 @@ weir_binary(
         ":cat",
         ":command_line",
         ":files",
+        ":fuzz",
         ":reports",
         "//backends/verbs",
+        "//props/fuzz",
         "//tools/bazel:fmt",
         "//tools/units",
     ],
@@ -37,6 +39,7 @@ weir_library(
         ":run",
         ":simulated_pair",
         ":stat",
+        "//props/fuzz",
         "//tools/bazel:fmt",
         "//tools/settings",
         "//tools/units",
@@ -54,6 +57,7 @@ weir_library(
     deps = [
         ":bench",
         ":sim_copy",
+        "//props/fuzz",
         "//tools/bazel:fmt",
         "//tools/units",
     ],
@@ -82,6 +86,18 @@ weir_library(
         ":endpoint",
         ":files",
         "//tools/bazel:fmt",
+    ],
+)
+
+weir_library(
+    name = "fuzz",
+    srcs = ["fuzz.cc"],
+    hdrs = ["fuzz.h"],
+    deps = [
+        ":progress_bar",
+        "//props/fuzz",
+        "//tools/bazel:fmt",
+        "//tools/units",
     ],
 )
 

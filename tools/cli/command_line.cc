@@ -21,6 +21,7 @@ constexpr const char* kExamples = R"(Examples:
   weir sim copy in.bin out.bin         Copy a file over the modeled adapter
   weir cat --listen 0.0.0.0:7471       Talk to one peer over real RDMA
   weir bench --backend sim             Measure latency, message rate and throughput
+  weir fuzz --seconds 60               Hunt for protocol faults on an adversarial adapter
   weir doctor                          Check that this host can use RDMA
   weir run -- redis-server             Put an unmodified program on RDMA
 
@@ -70,6 +71,23 @@ constexpr const char* kDoctorExamples = R"(Examples:
 
 It sends only to this host's own addresses. The exit status is 0 if RDMA works, and 1 if not.)";
 
+constexpr const char* kFuzzExamples = R"(Examples:
+  weir fuzz
+  weir fuzz --seconds 600 --jobs 8 --seed 2
+  weir fuzz --runs 100000 --json
+
+A failure is shrunk and saved in the current folder, and the status is then 1. Ctrl-C ends the
+campaign early, with its report.)";
+
+constexpr const char* kReplayExamples = R"(Examples:
+  weir replay FILE | less
+
+The status is 1 if the scenario fails.)";
+
+constexpr std::uint64_t kDefaultFuzzSeconds = 10;
+constexpr std::uint64_t kMaxFuzzSeconds = 1'000'000'000;
+constexpr std::uint64_t kAny = std::numeric_limits<std::uint64_t>::max();
+
 using Parser = std::uint64_t (*)(std::string_view text, std::uint64_t min, std::uint64_t max);
 
 // Runs `parse`, and blames its complaint on the option.
@@ -95,7 +113,7 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, 
 }
 
 CLI::Option* add_seed(CLI::App& app, std::uint64_t& seed) {
-  return add_number(app, "--seed", seed, parse_count, 0, std::numeric_limits<std::uint64_t>::max(),
+  return add_number(app, "--seed", seed, parse_count, 0, kAny,
                     fmt::format("Decides the whole simulated run (default {})", seed));
 }
 
@@ -279,6 +297,34 @@ void add_report(CLI::App& weir, const char* name, const char* help, const char* 
   app.callback([&] { line.command = Command{}; });
 }
 
+void add_fuzz(CLI::App& weir, FuzzCommand& command, CommandLine& line) {
+  CLI::App& app = *weir.add_subcommand("fuzz", "Check the protocol in generated scenarios");
+  app.footer(kFuzzExamples);
+  props::FuzzOptions& options = command.options;
+  using Seconds = std::chrono::duration<double>;
+  add_number<decltype(options.duration), Seconds>(
+      app, "--seconds", options.duration, parse_count, 1, kMaxFuzzSeconds,
+      fmt::format("Stop after this long (default {}, unless --runs is given)",
+                  kDefaultFuzzSeconds));
+  add_number(app, "--runs", options.runs, parse_count, 1, kAny, "Stop after this many scenarios");
+  add_seed(app, options.seed);
+  add_number(app, "--jobs", options.jobs, parse_count, 1, props::FuzzOptions::kMaxJobs,
+             fmt::format("Worker processes (default {})", options.jobs));
+  add_json(app, line);
+  app.callback([&] {
+    if (!options.duration && !options.runs) options.duration = Seconds(kDefaultFuzzSeconds);
+    line.command = command;
+  });
+}
+
+void add_replay(CLI::App& weir, ReplayCommand& command, CommandLine& line) {
+  CLI::App& app = *weir.add_subcommand("replay", "Run a saved scenario, event by event");
+  app.footer(kReplayExamples);
+  app.add_option("FILE", command.file, "As saved by 'weir fuzz'")->type_name("")->required();
+  add_json(app, line);
+  app.callback([&] { line.command = command; });
+}
+
 // As much of "weir sim copy" as was typed.
 std::string typed_command(const CLI::App& app) {
   const std::vector<CLI::App*> chosen = app.get_subcommands();
@@ -292,6 +338,8 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   CopyCommand copy;
   CatCommand cat;
   BenchCommand bench;
+  FuzzCommand fuzz;
+  ReplayCommand replay;
   RunCommand run;
 
   // CLI11 would read meanings into the arguments of the program to run.
@@ -311,6 +359,8 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   add_copy(sim, copy, line);
   add_cat(weir, cat, line);
   add_bench(weir, bench, line);
+  add_fuzz(weir, fuzz, line);
+  add_replay(weir, replay, line);
   add_run(weir, run, words.subspan(static_cast<std::size_t>(argc)), line);
   add_report<StatCommand>(weir, "stat", "List running programs' sockets, and the path of each",
                           kStatExamples, line);

@@ -4,6 +4,7 @@
 #include <string>
 #include <variant>
 
+#include "props/fuzz/fuzz.h"
 #include "tools/cli/bench.h"
 #include "tools/cli/doctor.h"
 #include "tools/cli/endpoint.h"
@@ -38,9 +39,17 @@ struct BenchCommand {
   bool listen = false;
 };
 
+struct FuzzCommand {
+  props::FuzzOptions options;
+};
+
+struct ReplayCommand {
+  std::string file;
+};
+
 struct CommandLine {
   std::variant<DemoCommand, PrintCommand, CopyCommand, CatCommand, BenchCommand, RunCommand,
-               StatCommand, DoctorCommand>
+               StatCommand, DoctorCommand, FuzzCommand, ReplayCommand>
       command;
   bool json = false;
 };

@@ -9,6 +9,7 @@
 #include "tools/cli/cat.h"
 #include "tools/cli/command_line.h"
 #include "tools/cli/files.h"
+#include "tools/cli/fuzz.h"
 #include "tools/cli/reports.h"
 #include "tools/units/units.h"
 #include "weir/verbs.h"
@@ -86,6 +87,27 @@ class Runner {
     const Diagnosis diagnosis = diagnose(survey_this_host());
     print(render(diagnosis));
     return diagnosis.is_ready() ? 0 : kFailed;
+  }
+
+  int operator()(const FuzzCommand& command) const {
+    const props::FuzzReport report = fuzz_with_progress(command.options);
+    print(render(report));
+    if (!json_) {
+      const auto elapsed =
+          std::chrono::duration_cast<Duration>(std::chrono::duration<double>(report.seconds));
+      fmt::print(stderr, "\nThat took {}, at {:.0f} scenarios and {:.0f} work requests a second.\n",
+                 format_duration(elapsed), per_second(report.scenarios, elapsed),
+                 per_second(report.work_requests, elapsed));
+    }
+    return report.failures == 0 ? 0 : kFailed;
+  }
+
+  int operator()(const ReplayCommand& command) const {
+    const props::ReplayReport report = props::replay(command.file, [&](std::string_view line) {
+      if (!json_) print(fmt::format("{}\n", line));
+    });
+    print(render(report));
+    return report.failed ? kFailed : 0;
   }
 
  private:

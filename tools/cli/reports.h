@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "props/fuzz/fuzz.h"
+#include "props/fuzz/replay.h"
 #include "tools/cli/bench.h"
 #include "tools/cli/sim_copy.h"
 
@@ -13,5 +15,11 @@ std::string as_json(const CopyReport& report);
 
 std::string as_text(const BenchReport& report);
 std::string as_json(const BenchReport& report);
+
+std::string as_text(const props::FuzzReport& report);
+std::string as_json(const props::FuzzReport& report);
+
+std::string as_text(const props::ReplayReport& report);
+std::string as_json(const props::ReplayReport& report);
 
 }  // namespace weir::cli

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "tools/cli/reports.h"
@@ -24,6 +26,9 @@ double seconds(Duration duration) { return std::chrono::duration<double>(duratio
 double microseconds(Duration duration) {
   return std::chrono::duration<double, std::micro>(duration).count();
 }
+
+// As a number it would lose digits in most readers.
+std::string hexadecimal(std::uint64_t digest) { return fmt::format("{:016x}", digest); }
 
 Json describe(const bench::Measurement& m) {
   Json result{
@@ -80,6 +85,36 @@ std::string as_json(const BenchReport& report) {
   Json results = Json::array();
   for (const bench::Measurement& m : report.measurements) results.push_back(describe(m));
   return finish({{"backend", report.backend}, {"setting", report.setting}, {"results", results}});
+}
+
+std::string as_json(const props::FuzzReport& report) {
+  Json rare_states = Json::object();
+  for (const props::RareStateCount& state : report.rare_states) {
+    rare_states[state.name] = state.scenarios;
+  }
+  Json saved = Json::array();
+  for (const props::FuzzFailure& failure : report.saved) {
+    saved.push_back({{"invariant", failure.invariant},
+                     {"detail", failure.detail},
+                     {"cases", failure.cases},
+                     {"steps", failure.steps},
+                     {"file", failure.file.string()},
+                     {"replay_command", failure.replay_command}});
+  }
+  return finish({{"scenarios", report.scenarios},
+                 {"failures", report.failures},
+                 {"work_requests", report.work_requests},
+                 {"digest", hexadecimal(report.digest)},
+                 {"rare_states", rare_states},
+                 {"saved", saved}});
+}
+
+std::string as_json(const props::ReplayReport& report) {
+  return finish({{"failed", report.failed},
+                 {"invariant", report.invariant},
+                 {"detail", report.detail},
+                 {"work_requests", report.work_requests},
+                 {"digest", hexadecimal(report.digest)}});
 }
 
 }  // namespace weir::cli

@@ -15,7 +15,7 @@ using units::format_size;
 using units::per_second;
 
 std::string row(std::string_view label, std::string_view value) {
-  return fmt::format("  {:<20}{:>16}\n", label, value);
+  return fmt::format("  {:<28}{:>16}\n", label, value);
 }
 
 std::string row(std::string_view label, std::uint64_t count) {
@@ -87,6 +87,32 @@ std::string as_text(const CopyReport& report) {
 std::string as_text(const BenchReport& report) {
   return fmt::format("Backend {}: {}. Every byte was verified.\n", report.backend, report.setting) +
          latency_table(report.measurements) + bandwidth_table(report.measurements);
+}
+
+std::string as_text(const props::FuzzReport& report) {
+  std::string text = report.failures == 0 ? "No scenario failed.\n\n" : "Scenarios FAILED.\n\n";
+  text += row("scenarios", report.scenarios);
+  text += row("failures", report.failures);
+  text += row("work requests", report.work_requests);
+  text += row("digest", fmt::format("{:016x}", report.digest));
+  text += "\nScenarios that reached each rare state:\n";
+  for (const props::RareStateCount& state : report.rare_states) {
+    text += row(state.name, state.scenarios);
+  }
+  for (const props::FuzzFailure& failure : report.saved) {
+    text += fmt::format("\nScenario {} broke {}: {}\n  Shrunk from {} steps to {}.\n",
+                        failure.cases, failure.invariant, failure.detail,
+                        failure.steps_before_shrinking, failure.steps);
+    if (!failure.file.empty()) text += "  " + failure.replay_command + '\n';
+  }
+  return text;
+}
+
+std::string as_text(const props::ReplayReport& report) {
+  const std::string verdict =
+      report.failed ? fmt::format("FAILED {}: {}", report.invariant, report.detail) : "Passed.";
+  return fmt::format("\n{}\n{} work requests, digest {:016x}\n", verdict,
+                     format_count(report.work_requests), report.digest);
 }
 
 }  // namespace weir::cli

@@ -85,7 +85,8 @@ TEST_F(Weir, WithNoArgumentsStreamsAndReports) {
 
 TEST_F(Weir, HasAVersionAndHelpWithExamples) {
   EXPECT_THAT(succeeds("weir --version"), testing::MatchesRegex("weir [0-9]+\\.[0-9]+\\.[0-9]+\n"));
-  for (const std::string command : {"weir", "weir sim copy", "weir cat", "weir bench"}) {
+  for (const std::string command :
+       {"weir", "weir sim copy", "weir cat", "weir bench", "weir fuzz", "weir replay"}) {
     EXPECT_THAT(succeeds(command + " --help"), HasSubstr("Examples:\n  " + command));
   }
 }
@@ -216,6 +217,21 @@ TEST_F(Weir, BenchesTheSimulatorRepeatably) {
   const std::string json = succeeds(command + " --test bandwidth --blocking --json");
   EXPECT_THAT(json, ContainsRegex("\"messages_per_second\": [1-9]"));
   EXPECT_THAT(json, Not(HasSubstr("latency")));
+}
+
+TEST_F(Weir, FuzzesTheSameWithAnyNumberOfJobs) {
+  const std::string json = succeeds("weir fuzz --runs 40 --seed 3 --json");
+  EXPECT_THAT(json,
+              ContainsRegex("\"scenarios\": 40,\n +\"failures\": 0,\n +\"work_requests\": [1-9]"));
+  EXPECT_EQ(succeeds("weir fuzz --runs 40 --seed 3 --json --jobs 3"), json);
+  EXPECT_NE(succeeds("weir fuzz --runs 40 --seed 4 --json"), json);
+  EXPECT_THAT(succeeds("weir fuzz --seconds 1"), HasSubstr("No scenario failed"));
+  fails("weir fuzz --jobs 0", 2, "--jobs");
+}
+
+TEST_F(Weir, ReplayRefusesWhatIsNoScenario) {
+  fails("weir replay missing", 1, "missing");
+  fails("head -c 2M /dev/zero >large; weir replay large", 1, "larger than");
 }
 
 }  // namespace
