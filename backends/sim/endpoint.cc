@@ -92,6 +92,15 @@ Status Endpoint::accept(std::span<const std::byte> private_data) {
   return status;
 }
 
+void Endpoint::refuse(std::span<const std::byte> private_data) {
+  if (state_ != State::kRequested || host_.has_failed()) return;
+  Message message{Kind::kReject};
+  std::ranges::copy(private_data.first(std::min(private_data.size(), message.private_data.size())),
+                    message.private_data.begin());
+  send(message);
+  state_ = State::kClosed;
+}
+
 Status Endpoint::offer(State from, State to, Kind kind, std::span<const std::byte> private_data) {
   if (network_.scheduler.current().is_killed) return {};
   if (host_.has_failed()) return transport::kDeviceFailed;
@@ -145,7 +154,9 @@ void Endpoint::receive(const Message& message) {
       return host_.raise({EventKind::kEstablished, id_});
 
     case Kind::kReject:
-      if (state_ == State::kConnecting || state_ == State::kAccepting) fail(transport::kRefused);
+      if (state_ == State::kConnecting || state_ == State::kAccepting) {
+        fail(transport::kRefused, message);
+      }
       return;
 
     case Kind::kDisconnect:
@@ -177,10 +188,10 @@ void Endpoint::send(Message message) {
   network_.send(last_arrival_, message);
 }
 
-void Endpoint::fail(const Error& error) {
+void Endpoint::fail(const Error& error, const Message& cause) {
   disconnect();
   state_ = State::kClosed;
-  host_.raise({.kind = EventKind::kFailed, .endpoint = id_, .error = error});
+  host_.raise({EventKind::kFailed, id_, nullptr, cause.private_data, error});
 }
 
 Status Endpoint::post(const transport::Batch& batch) {

@@ -30,6 +30,7 @@ class Endpoint final : public transport::QueuePair {
   Result<std::unique_ptr<transport::Region>> expose(std::span<std::byte> memory) override;
   Status connect(std::span<const std::byte> private_data) override;
   Status accept(std::span<const std::byte> private_data) override;
+  void refuse(std::span<const std::byte> private_data) override;
   void disconnect() override;
 
   Status post(const transport::Batch& batch) override;
@@ -58,7 +59,7 @@ class Endpoint final : public transport::QueuePair {
   void learn_peer(const Message& message);
   void start_queue_pair();
   void send(Message message);
-  void fail(const Error& error);
+  void fail(const Error& error, const Message& cause = {});
 
   // Calls `action` with this endpoint then, if it still exists and is in the same state.
   template <typename Action>

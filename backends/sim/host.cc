@@ -19,9 +19,9 @@ constexpr Error kProtectionBroken{std::errc::connection_aborted,
                                   "the adapter ended the connection, which broke its protection"};
 
 // Whether a listener on `local` takes connections to `destination`, on the same port.
-bool covers(const Address& local, const Address& destination) {
-  if (local.is_wildcard()) return local.is_ipv6() || !destination.is_ipv6();
-  return local == destination;
+bool covers(const Address& local, bool only_ipv6, const Address& destination) {
+  if (!local.is_wildcard()) return local == destination;
+  return destination.is_ipv6() ? local.is_ipv6() : !(local.is_ipv6() && only_ipv6);
 }
 
 std::size_t whole_pages(std::size_t bytes) {
@@ -38,8 +38,8 @@ const char* name_of(EventKind kind) {
 
 class Host::Acceptor final : public transport::Acceptor {
  public:
-  Acceptor(Host& host, const Address& local)
-      : host_(host), id_(host.next_endpoint_++), local_(local) {
+  Acceptor(Host& host, const Address& local, bool only_ipv6)
+      : host_(host), id_(host.next_endpoint_++), local_(local), only_ipv6_(only_ipv6) {
     host_.acceptors_.emplace(local.port(), this);
     ++host_.resources_.acceptors;
   }
@@ -50,11 +50,15 @@ class Host::Acceptor final : public transport::Acceptor {
 
   [[nodiscard]] EndpointId id() const override { return id_; }
   [[nodiscard]] Address local_address() const override { return local_; }
+  [[nodiscard]] bool takes(const Address& destination) const {
+    return covers(local_, only_ipv6_, destination);
+  }
 
  private:
   Host& host_;
   EndpointId id_;
   Address local_;
+  bool only_ipv6_;
 };
 
 class Host::Region final : public transport::Region {
@@ -114,12 +118,13 @@ Resources Host::resources() const {
 }
 
 // The kernel's backlog counts only requests whose events are not yet taken, and is not modeled.
-Result<std::unique_ptr<transport::Acceptor>> Host::listen(const Address& local, int /*backlog*/) {
+Result<std::unique_ptr<transport::Acceptor>> Host::listen(const Address& local, int /*backlog*/,
+                                                          bool only_ipv6) {
   if (has_failed_) return transport::kDeviceFailed;
   if (!can_bind(local)) return transport::kNotAnRdmaAddress;
-  const Result<Address> bound = claim_port(local);
+  const Result<Address> bound = claim_port(local, only_ipv6);
   if (!bound) return bound.error();
-  return {std::make_unique<Acceptor>(*this, *bound)};
+  return {std::make_unique<Acceptor>(*this, *bound, only_ipv6)};
 }
 
 Result<std::unique_ptr<transport::QueuePair>> Host::resolve(const Address& peer,
@@ -142,23 +147,22 @@ bool Host::can_bind(const Address& local) const {
   return local.is_wildcard() || is_loopback(local) || has_address(local);
 }
 
-bool Host::is_taken(const Address& local) const {
+bool Host::is_taken(const Address& local, bool only_ipv6) const {
   const auto [begin, end] = acceptors_.equal_range(local.port());
   return std::any_of(begin, end, [&](const auto& entry) {
-    const Address other = entry.second->local_address();
-    return covers(other, local) || covers(local, other);
+    return entry.second->takes(local) || covers(local, only_ipv6, entry.second->local_address());
   });
 }
 
-Result<Address> Host::claim_port(const Address& local) {
+Result<Address> Host::claim_port(const Address& local, bool only_ipv6) {
   constexpr std::uint32_t kFirstFreePort = 32768;
   constexpr std::uint32_t kFreePorts = 28232;
 
-  if (local.port() != 0 && !is_taken(local)) return local;
+  if (local.port() != 0 && !is_taken(local, only_ipv6)) return local;
   for (std::uint32_t tries = 0; local.port() == 0 && tries < kFreePorts; ++tries) {
     const Address candidate =
         local.with_port(static_cast<std::uint16_t>(kFirstFreePort + ports_picked_++ % kFreePorts));
-    if (!is_taken(candidate)) return candidate;
+    if (!is_taken(candidate, only_ipv6)) return candidate;
   }
   return transport::kAddressInUse;
 }
@@ -232,9 +236,8 @@ void Host::receive(const Message& message) {
 
 void Host::receive_request(const Message& request) {
   const auto [begin, end] = acceptors_.equal_range(request.destination.port());
-  const auto entry = std::find_if(begin, end, [&](const auto& e) {
-    return covers(e.second->local_address(), request.destination);
-  });
+  const auto entry =
+      std::find_if(begin, end, [&](const auto& e) { return e.second->takes(request.destination); });
   if (entry == end) {
     return network_.send(network_.after_step(), request.answer(Message::Kind::kReject));
   }

@@ -26,7 +26,8 @@ class Host final : public transport::Transport, private Interrupts {
   Host(Network& network, HostId id, const Device& device);
   ~Host() override;
 
-  Result<std::unique_ptr<transport::Acceptor>> listen(const Address& local, int backlog) override;
+  Result<std::unique_ptr<transport::Acceptor>> listen(const Address& local, int backlog,
+                                                      bool only_ipv6 = false) override;
   Result<std::unique_ptr<transport::QueuePair>> resolve(const Address& peer,
                                                         const Address& local) override;
   std::optional<transport::Event> wait(transport::Time deadline) override;
@@ -68,8 +69,8 @@ class Host final : public transport::Transport, private Interrupts {
 
   void receive_request(const Message& request);
   [[nodiscard]] bool can_bind(const Address& local) const;
-  [[nodiscard]] bool is_taken(const Address& local) const;
-  [[nodiscard]] Result<Address> claim_port(const Address& local);
+  [[nodiscard]] bool is_taken(const Address& local, bool only_ipv6) const;
+  [[nodiscard]] Result<Address> claim_port(const Address& local, bool only_ipv6 = false);
   [[nodiscard]] std::optional<Address> source_for(const Address& peer) const;
   Status check_lockable(std::size_t bytes);
   void close_acceptor(const Acceptor& acceptor);

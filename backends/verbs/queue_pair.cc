@@ -79,6 +79,13 @@ Status QueuePair::accept(std::span<const std::byte> private_data) {
   return {};
 }
 
+void QueuePair::refuse(std::span<const std::byte> private_data) {
+  const std::scoped_lock lock(endpoint_.mutex());
+  if (!owes_answer_ || std::exchange(disconnected_, true)) return;
+  rdma_reject(endpoint_.cm_id(), private_data.data(),
+              static_cast<std::uint8_t>(private_data.size()));
+}
+
 void QueuePair::disconnect() {
   const std::scoped_lock lock(endpoint_.mutex());
   if (std::exchange(disconnected_, true)) return;

@@ -39,6 +39,7 @@ class QueuePair final : public transport::QueuePair {
   Result<std::unique_ptr<transport::Region>> expose(std::span<std::byte> memory) override;
   Status connect(std::span<const std::byte> private_data) override;
   Status accept(std::span<const std::byte> private_data) override;
+  void refuse(std::span<const std::byte> private_data) override;
   void disconnect() override;
 
   Status post(const transport::Batch& batch) override { return queues_->post(batch); }

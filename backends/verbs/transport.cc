@@ -74,16 +74,17 @@ Transport::~Transport() {
   if (wake_descriptor_ >= 0) close(wake_descriptor_);
 }
 
-Result<std::unique_ptr<transport::Acceptor>> Transport::listen(const Address& local, int backlog) {
+Result<std::unique_ptr<transport::Acceptor>> Transport::listen(const Address& local, int backlog,
+                                                               bool only_ipv6) {
   const std::scoped_lock lock(mutex_);
   Result<Handle<rdma_cm_id>> cm_id = make_id();
   if (!cm_id) return cm_id.error();
   if (local.is_ipv6() && local.is_wildcard()) {
-    int only_ipv6 = 0;  // Whatever net.ipv6.bindv6only says.
-    rdma_set_option(cm_id->get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only_ipv6,
-                    sizeof only_ipv6);
+    int value = only_ipv6 ? 1 : 0;  // Whatever net.ipv6.bindv6only says.
+    rdma_set_option(cm_id->get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &value, sizeof value);
   }
   if (const Status status = bind(**cm_id, local); !status) return status.error();
+  place_shared_context(**cm_id);
   if (rdma_listen(cm_id->get(), backlog) != 0) return bind_failure(errno);
   return {std::make_unique<Acceptor>(mutex_, ++last_id_, std::move(*cm_id))};
 }
@@ -144,8 +145,10 @@ Status Transport::open() {
   Handle<rdma_event_channel> channel(rdma_create_event_channel());
   if (!channel) return failure(errno, transport::kNoDevice);
   set_nonblocking(channel->fd);
-  const int wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  int wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   if (wake_descriptor < 0) return failure(errno, kNoIdentifier);
+  place(channel->fd);
+  place(wake_descriptor);
 
   channel_ = std::move(channel);
   wake_descriptor_ = wake_descriptor;
@@ -167,9 +170,25 @@ Result<std::shared_ptr<Device>> Transport::device_of(const rdma_cm_id& cm_id) {
   for (const auto& device : devices_) {
     if (device->context().device == cm_id.verbs->device) return device;
   }
+  place_shared_context(cm_id);
   Result<std::shared_ptr<Device>> device = Device::open(*cm_id.verbs->device);
-  if (device) devices_.push_back(*device);
-  return device;
+  if (!device) return device;
+  place((*device)->context().cmd_fd);
+  place((*device)->context().async_fd);
+  place((*device)->completion_channel().fd);
+  return devices_.emplace_back(*device);
+}
+
+// rdma-core reads these public fields anew for each call.
+void Transport::place(int& descriptor, bool is_librdmacms) const {
+  if (place_ == nullptr || descriptor < 0) return;
+  if (const int moved = place_(descriptor, is_librdmacms); moved != descriptor) descriptor = moved;
+}
+
+void Transport::place_shared_context(const rdma_cm_id& cm_id) const {
+  if (cm_id.verbs == nullptr) return;
+  place(cm_id.verbs->cmd_fd, true);
+  place(cm_id.verbs->async_fd, true);
 }
 
 bool Transport::wait_until_open(Time deadline) {

@@ -26,11 +26,18 @@ class Transport final : public transport::Transport {
   explicit Transport(PostPath path = PostPath::kBest) : path_(path) {}
   ~Transport() override;
 
-  Result<std::unique_ptr<transport::Acceptor>> listen(const Address& local, int backlog) override;
+  Result<std::unique_ptr<transport::Acceptor>> listen(const Address& local, int backlog,
+                                                      bool only_ipv6 = false) override;
   Result<std::unique_ptr<transport::QueuePair>> resolve(const Address& peer,
                                                         const Address& local) override;
   std::optional<transport::Event> wait(transport::Time deadline) override;
   void interrupt() override;
+
+  // For a library inside a program that counts on having the low descriptor numbers. `place` gets
+  // each descriptor that is opened and kept, and returns the number that it moved it to. It may get
+  // those of librdmacm, which a forked child goes on using, more than once.
+  using Place = int (*)(int descriptor, bool is_librdmacms);
+  void place_descriptors_with(Place place) { place_ = place; }
 
   // For pthread_atfork. They keep other threads out of librdmacm, whose global lock a child would
   // inherit held. The child closes its copies of the descriptors, or the parent's connections and
@@ -46,6 +53,8 @@ class Transport final : public transport::Transport {
   Status open();
   Result<Handle<rdma_cm_id>> make_id();
   Result<std::shared_ptr<Device>> device_of(const rdma_cm_id& cm_id);
+  void place(int& descriptor, bool is_librdmacms = false) const;
+  void place_shared_context(const rdma_cm_id& cm_id) const;
   void handle_request(const Notice& notice);
   void handle(const Notice& notice, QueuePair& pair);
 
@@ -56,6 +65,7 @@ class Transport final : public transport::Transport {
   void drop_failed_devices();
 
   const PostPath path_;
+  Place place_ = nullptr;
 
   std::mutex mutex_;  // See Endpoint.
   std::condition_variable opened_or_interrupted_;

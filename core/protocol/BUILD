@@ -19,6 +19,7 @@ weir_library(
         "poster.h",
         "receive_queue.h",
         "receive_ring.h",
+        "referral.h",
         "request_id.h",
         "send_queue.h",
         "send_ring.h",

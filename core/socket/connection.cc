@@ -1,9 +1,12 @@
 // A connection's life, from set-up to the release of its queue pair.
 #include "core/socket/connection.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "core/protocol/errors.h"
+#include "core/protocol/referral.h"
 #include "core/socket/errors.h"
 #include "core/socket/listening_port.h"
 
@@ -122,13 +125,22 @@ Result<protocol::Greeting> Connection::open_stream() {
 }
 
 Status Connection::advance_set_up(const Event& event) {
-  if (event.kind == EventKind::kFailed) return event.error;
+  using protocol::Referral;
+  if (event.kind == EventKind::kFailed) {
+    const std::optional<Referral> referral = Referral::decode(event.private_data);
+    if (referral && settings_.follows_referrals) referral_ = referral->port;
+    return event.error;
+  }
 
   if (state_ == State::kResolving) {
     const Result<protocol::Greeting> greeting = open_stream();
     if (!greeting) return greeting.error();
     state_ = State::kConnecting;
-    return queue_pair_->connect(greeting->encode());
+    if (!settings_.follows_referrals) return queue_pair_->connect(greeting->encode());
+    std::array<std::byte, protocol::Greeting::kBytes + Referral::kBytes> request;
+    std::ranges::copy(Referral{}.encode(),
+                      std::ranges::copy(greeting->encode(), request.begin()).out);
+    return queue_pair_->connect(request);
   }
 
   if (state_ == State::kConnecting) {

@@ -36,6 +36,16 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
     std::size_t unsent = 0;     // Accepted, and still in the send ring.
     std::uint64_t arrived = 0;  // In all. It changes just when there is something new to read.
     int credit = 0;
+    bool is_input_full = false;  // Nothing more can arrive until some is read.
+  };
+
+  struct SetUp {
+    bool is_under_way = false;
+    Status outcome;
+
+    // From a Weir listener that refused a connector which follows referrals: the port to try
+    // instead, or zero if it is full.
+    std::optional<std::uint16_t> referral;
   };
 
   // connection.cc: set-up, events, and the end.
@@ -66,9 +76,11 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   Result<std::size_t> send(std::span<const ConstBytes> pieces, Flags flags);
   Result<std::size_t> receive(std::span<const Bytes> pieces, Flags flags);
   Status shutdown(Shutdown how);
-  Status drain();
+  Status drain(Flags flags = {});
   Status status();
   Readiness readiness(bool will_sleep) override;
+
+  [[nodiscard]] SetUp set_up() const;
 
   // As of the last call or wake-up.
   [[nodiscard]] Backlog backlog() const;
@@ -136,6 +148,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
 
   State state_ = State::kResolving;
   Status error_;
+  std::optional<std::uint16_t> referral_;
   Address local_address_;
   Settings settings_;
   Patience patience_;

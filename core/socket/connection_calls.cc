@@ -146,9 +146,9 @@ Status Connection::shutdown(Shutdown how) {
   return stream_->status();
 }
 
-Status Connection::drain() {
+Status Connection::drain(Flags flags) {
   Lock lock = locked();
-  return persist(lock, timeout_for(patience_.send, {}), "for the peer to acknowledge its bytes",
+  return persist(lock, timeout_for(patience_.send, flags), "for the peer to acknowledge its bytes",
                  [](protocol::Stream& stream) { return stream.confirm_delivery(); });
 }
 
@@ -177,11 +177,16 @@ Readiness Connection::readiness(bool will_sleep) {
           .failed = failed};
 }
 
+Connection::SetUp Connection::set_up() const {
+  const Lock lock = locked();
+  return {is_being_set_up(), error_, referral_};
+}
+
 Connection::Backlog Connection::backlog() const {
   const Lock lock = locked();
   if (state_ != State::kOpen) return {.arrived = counters_.bytes_received};
   return {stream_->unread(), stream_->unsent(), counters_.bytes_received + stream_->unread(),
-          stream_->credit()};
+          stream_->credit(), stream_->is_input_full()};
 }
 
 Status Connection::map(Bytes memory, std::uint64_t offset) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/protocol/referral.h"
 #include "core/socket/connection.h"
 #include "core/socket/deadline.h"
 #include "core/socket/errors.h"
@@ -17,7 +18,7 @@ Result<std::shared_ptr<ListeningPort>> ListeningPort::listen(Progress& progress,
   if (!resolved) return resolved.error();
   backlog = std::max(backlog, 1);
   return progress.keep([&]() -> Result<std::shared_ptr<ListeningPort>> {
-    auto acceptor = progress.transport().listen(local, backlog);
+    auto acceptor = progress.transport().listen(local, backlog, settings.only_ipv6);
     if (!acceptor) return acceptor.error();
     return std::make_shared<ListeningPort>(progress, std::move(*acceptor), *resolved, backlog);
   });
@@ -30,9 +31,9 @@ ListeningPort::ListeningPort(Progress& progress, std::unique_ptr<transport::Acce
       runtime_(progress.runtime()),
       id_(acceptor->id()),
       local_address_(acceptor->local_address()),
-      settings_(settings),
       backlog_(static_cast<std::size_t>(backlog)),
-      acceptor_(std::move(acceptor)) {}
+      acceptor_(std::move(acceptor)),
+      settings_(settings) {}
 
 Result<std::shared_ptr<Connection>> ListeningPort::accept() {
   Lock lock = locked();
@@ -69,6 +70,18 @@ void ListeningPort::set_timeout(Duration timeout) {
   timeout_ = timeout;
 }
 
+Status ListeningPort::set_settings(const Settings& settings) {
+  const Result<Settings> resolved = resolve(settings);
+  const Lock lock = locked();
+  if (resolved) settings_ = *resolved;
+  return resolved.error();
+}
+
+void ListeningPort::refer_to(std::vector<std::uint16_t> ports) {
+  const Lock lock = locked();
+  referral_ports_ = std::move(ports);
+}
+
 void ListeningPort::on_event(transport::Event& event) {
   if (event.kind == transport::EventKind::kConnectRequest) return on_request(event);
   const Lock lock = locked();
@@ -80,12 +93,23 @@ void ListeningPort::on_event(transport::Event& event) {
 void ListeningPort::on_request(transport::Event& event) {
   const Result<protocol::Greeting> peer = protocol::Greeting::decode(event.private_data);
   Lock lock = locked();
-  if (!peer || !error_ || queue_.size() + handshakes_ >= backlog_) return;
+  if (!peer || !error_) return;
+  const bool is_full = queue_.size() + handshakes_ >= backlog_;
+  if (protocol::Referral::decode(
+          std::span(event.private_data).subspan(protocol::Greeting::kBytes))) {
+    const std::uint16_t own = local_address_.port();
+    const std::uint16_t port =
+        referral_ports_.empty() ? own : referral_ports_[referrals_++ % referral_ports_.size()];
+    if (port != own) return event.queue_pair->refuse(protocol::Referral{port}.encode());
+    if (is_full) return event.queue_pair->refuse(protocol::Referral{}.encode());
+  }
+  if (is_full) return;
   ++handshakes_;
+  const Settings settings = settings_;
   lock.unlock();
 
   const Status accepted = Connection::accept(progress_, std::move(event.queue_pair), *peer,
-                                             settings_, shared_from_this());
+                                             settings, shared_from_this());
   if (accepted) return;
   lock.lock();
   --handshakes_;

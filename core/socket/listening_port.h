@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <memory>
+#include <vector>
 
 #include "core/socket/endpoint.h"
 #include "core/socket/progress.h"
@@ -29,6 +31,12 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
   void set_nonblocking(bool nonblocking);
   void set_timeout(Duration timeout);
 
+  // For the connections to come.
+  Status set_settings(const Settings& settings);
+
+  // Connectors that follow referrals go to these ports in turn. This one may be among them.
+  void refer_to(std::vector<std::uint16_t> ports);
+
   void on_event(transport::Event& event) override;
 
   // `connection` is null if the handshake failed.
@@ -46,11 +54,13 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
   transport::Runtime& runtime_;
   const transport::EndpointId id_;
   const Address local_address_;
-  const Settings settings_;
   const std::size_t backlog_;
 
   std::unique_ptr<transport::Acceptor> acceptor_;  // Until closed.
   std::deque<std::shared_ptr<Connection>> queue_;
+  Settings settings_;
+  std::vector<std::uint16_t> referral_ports_;
+  std::size_t referrals_ = 0;
   std::size_t handshakes_ = 0;
   Status refusal_;  // Why this host could not take a connection. One accept() reports it.
   Status error_;    // Why there will be no more.

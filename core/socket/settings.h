@@ -7,10 +7,13 @@
 
 namespace weir::sockets {
 
-// What a connection is made with: the public options, and what only the C API sets.
+// What a connection is made with: the public options, and what only the C faces set.
 struct Settings {
   Options options;
   std::uint32_t iomap_slots = 0;  // How many mappings the peer may announce.
+
+  bool follows_referrals = false;  // Of a connector: see Connection::SetUp.
+  bool only_ipv6 = false;          // Of a listener on the IPv6 wildcard.
 };
 
 // The settings as they can be stated to a peer, or what is wrong with them.

@@ -82,6 +82,9 @@ class QueuePair : public WorkQueues {
   virtual Status connect(std::span<const std::byte> private_data) = 0;
   virtual Status accept(std::span<const std::byte> private_data) = 0;
 
+  // In place of create() and accept(). The connector's kFailed brings the private data.
+  virtual void refuse(std::span<const std::byte> private_data) = 0;
+
   // Moves the queue pair to the error state and tells the peer, which gets kDisconnected. Once it
   // returns, the adapter touches no Region, and every completion that succeeded can be polled. It
   // may be called at any time, and more than once.

@@ -45,8 +45,9 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  // Port 0 picks a free one. The IPv6 wildcard takes IPv4 connections too.
-  virtual Result<std::unique_ptr<Acceptor>> listen(const Address& local, int backlog) = 0;
+  // Port 0 picks a free one. The IPv6 wildcard takes IPv4 connections too, unless `only_ipv6`.
+  virtual Result<std::unique_ptr<Acceptor>> listen(const Address& local, int backlog,
+                                                   bool only_ipv6 = false) = 0;
 
   // Starts looking for a device and a route to `peer`, from `local` unless that is Address{}.
   virtual Result<std::unique_ptr<QueuePair>> resolve(const Address& peer, const Address& local) = 0;

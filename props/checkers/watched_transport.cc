@@ -82,6 +82,8 @@ class WatchedQueuePair final : public transport::QueuePair {
     return inner_->accept(private_data);
   }
 
+  void refuse(std::span<const std::byte> private_data) override { inner_->refuse(private_data); }
+
   void disconnect() override {
     end_.watcher.disconnected();
     inner_->disconnect();
@@ -155,8 +157,9 @@ class WatchedTransport final : public transport::Transport {
  public:
   WatchedTransport(Transport& inner, Monitor::Host& host) : inner_(inner), host_(host) {}
 
-  Result<std::unique_ptr<transport::Acceptor>> listen(const Address& local, int backlog) override {
-    auto acceptor = inner_.listen(local, backlog);
+  Result<std::unique_ptr<transport::Acceptor>> listen(const Address& local, int backlog,
+                                                      bool only_ipv6) override {
+    auto acceptor = inner_.listen(local, backlog, only_ipv6);
     if (!acceptor) return acceptor;
     return {std::make_unique<WatchedAcceptor>(std::move(*acceptor), host_)};
   }

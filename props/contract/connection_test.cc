@@ -63,6 +63,14 @@ TEST_P(Contract, TheIpv6WildcardTakesBothFamilies) {
   EXPECT_TRUE(carries_a_message(client, server));
 }
 
+TEST_P(Contract, AnAcceptorForIpv6OnlyLeavesItsPortToIpv4) {
+  const auto ipv6 = server_host.transport.listen(Address::parse("[::]:0").value(), 8, true).value();
+  acceptor =
+      server_host.transport.listen(Address{}.with_port(ipv6->local_address().port()), 8).value();
+  connect();
+  EXPECT_TRUE(carries_a_message(client, server));
+}
+
 TEST_P(Contract, EachEndKnowsBothAddressesBeforeItIsConnected) {
   server.pair = request(client).queue_pair;
   EXPECT_EQ(client.pair->peer_address(), acceptor->local_address());
@@ -110,6 +118,13 @@ TEST_P(Contract, DestroyingARequestRefusesIt) {
   request(client).queue_pair.reset();
   EXPECT_EQ(client_host.await(client.pair->id(), EventKind::kFailed).error.error().code(),
             std::errc::connection_refused);
+}
+
+TEST_P(Contract, ARefusalCarriesPrivateData) {
+  request(client).queue_pair->refuse(pattern(8));
+  const Event refusal = client_host.await(client.pair->id(), EventKind::kFailed);
+  EXPECT_EQ(refusal.error.error().code(), std::errc::connection_refused);
+  EXPECT_EQ(private_data_of(refusal), padded(pattern(8)));
 }
 
 TEST_P(Contract, DataMayArriveBeforeTheAcceptorHearsOfTheConnection) {
