@@ -1,11 +1,33 @@
 load("//tools/bazel:rules.bzl", "weir_library")
 
+_INTERFACE = [
+    "calls.h",
+    "libc.h",
+    "life_cycle.h",
+    "rdma.h",
+    "signals.h",
+]
+
 weir_library(
     name = "posix",
-    hdrs = [
-        "calls.h",
-        "rdma.h",
-    ],
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = _INTERFACE + ["*_test.cc"],
+    ),
+    hdrs = _INTERFACE,
+    linkopts = ["-ldl"],
     visibility = ["//tools:__subpackages__"],
-    deps = ["//core/socket"],
+    deps = [
+        "//backends/verbs:posix_runtime",
+        "//backends/verbs:transport",
+        "//core/socket",
+        "//core/transport",
+        "//tools/bazel:rdma_core",
+        "//tools/settings",
+        "//tools/status",
+    ],
+    alwayslink = True,
 )

@@ -13,6 +13,9 @@ namespace weir::posix {
 // Whether the descriptor is one of Weir's sockets or epoll sets.
 bool is_weirs(int fd);
 
+// Or one that Weir opened for itself.
+bool is_known(int fd);
+
 // The sizes that the socket will ask for, or once it is connected, those that it was granted.
 Result<sockets::Settings> settings_of(int fd);
 

@@ -1,0 +1,272 @@
+#include <sys/syscall.h>
+
+#include <climits>
+#include <cstring>
+
+#include "tools/posix/calls.h"
+#include "tools/posix/dispatch.h"
+#include "tools/posix/libc.h"
+#include "tools/posix/life_cycle.h"
+#include "tools/posix/signals.h"
+
+namespace weir::posix {
+namespace {
+
+// What the kernel would say of these buffers before it looked at the socket.
+int check(const iovec* pieces, std::size_t count, int too_many) {
+  if (count > IOV_MAX) return -too_many;
+  if (count != 0 && pieces == nullptr) return -EFAULT;
+  for (const iovec& piece : std::span(pieces, count)) {
+    if (piece.iov_len > SSIZE_MAX) return -EINVAL;
+    if (piece.iov_len != 0 && piece.iov_base == nullptr) return -EFAULT;
+  }
+  return 0;
+}
+
+// For a socket that became the kernel's in the middle of a call.
+template <typename Move>
+ssize_t finish_in_kernel(Pieces& pieces, Move move) {
+  while (pieces.remaining() != 0) {
+    const Bytes piece = pieces.front();
+    const ssize_t count = move(piece);
+    if (count > 0) pieces.advance(static_cast<std::size_t>(count));
+    if (count != static_cast<ssize_t>(piece.size())) break;
+  }
+  return static_cast<ssize_t>(pieces.done());
+}
+
+// The end of a relay is a Unix socket, which minds addresses and flags that TCP does not.
+Answer send_message(Socket& socket, int fd, const iovec* vector, std::size_t count, int flags,
+                    int too_many = EINVAL) {
+  if (const int error = check(vector, count, too_many)) return error;
+  Pieces pieces({vector, count});
+  const Answer answer = send_on(socket, fd, pieces, flags);
+  if (answer || socket.stage() != Socket::Stage::kRelayed) return answer;
+  if ((flags & MSG_OOB) != 0) return -EOPNOTSUPP;
+  msghdr message{};
+  message.msg_iov = const_cast<iovec*>(vector);
+  message.msg_iovlen = count;
+  return from_libc(libc::sendmsg(fd, &message, flags));
+}
+
+Answer receive_message(Socket& socket, int fd, const iovec* vector, std::size_t count, int flags,
+                       int too_many = EINVAL) {
+  if (const int error = (flags & MSG_TRUNC) != 0 ? 0 : check(vector, count, too_many)) return error;
+  socket.use();
+  Pieces pieces({vector, count});
+  const Answer answer = socket.receive(pieces, flags);
+  if (answer) return answer;
+  if (pieces.done() != 0) {
+    return finish_in_kernel(pieces, [&](Bytes piece) {
+      return libc::recvfrom(fd, piece.data(), piece.size(), flags, nullptr, nullptr);
+    });
+  }
+  if (socket.stage() != Socket::Stage::kRelayed) return kAskKernel;
+  msghdr message{};
+  message.msg_iov = const_cast<iovec*>(vector);
+  message.msg_iovlen = count;
+  return from_libc(libc::recvmsg(fd, &message, flags));
+}
+
+bool is_empty(const iovec* pieces, int count) {
+  return count >= 0 && check(pieces, static_cast<std::size_t>(count), EINVAL) == 0 &&
+         Pieces({pieces, static_cast<std::size_t>(count)}).remaining() == 0;
+}
+
+template <typename Visit>
+void for_each_passed_descriptor(const msghdr& message, Visit visit) {
+  auto* const mutable_message = const_cast<msghdr*>(&message);
+  for (cmsghdr* header = CMSG_FIRSTHDR(mutable_message); header != nullptr;
+       header = CMSG_NXTHDR(mutable_message, header)) {
+    const auto offset = reinterpret_cast<char*>(header) - static_cast<char*>(message.msg_control);
+    if (header->cmsg_len > message.msg_controllen - static_cast<std::size_t>(offset)) return;
+    if (header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS) continue;
+    for (std::size_t end = sizeof(int); CMSG_LEN(end) <= header->cmsg_len; end += sizeof(int)) {
+      int fd = -1;
+      std::memcpy(&fd, CMSG_DATA(header) + end - sizeof fd, sizeof fd);
+      visit(fd);
+    }
+  }
+}
+
+bool passes_descriptors(const msghdr* message) {
+  return message != nullptr && message->msg_controllen != 0 && message->msg_control != nullptr &&
+         !is_inside();
+}
+
+// A connection that is passed to another process is relayed, as for a fork.
+ssize_t sendmsg_by_kernel(int fd, const msghdr* message, int flags) {
+  if (passes_descriptors(message)) for_each_passed_descriptor(*message, share);
+  return libc::sendmsg(fd, message, flags);
+}
+
+ssize_t recvmsg_by_kernel(int fd, msghdr* message, int flags) {
+  const ssize_t count = libc::recvmsg(fd, message, flags);
+  if (count >= 0 && passes_descriptors(message)) for_each_passed_descriptor(*message, adopt);
+  return count;
+}
+
+// `move` transfers one message. The first one's failure is the call's.
+template <typename Move>
+Answer for_each_message(Socket& socket, mmsghdr* messages, unsigned count, Move move) {
+  if (socket.stage() == Socket::Stage::kTcp || messages == nullptr) return kAskKernel;
+  ssize_t done = 0;
+  for (mmsghdr& message : std::span(messages, std::min<unsigned>(count, IOV_MAX))) {
+    const ssize_t bytes = move(message.msg_hdr, done);
+    if (bytes < 0) return done != 0 ? done : -errno;
+    message.msg_len = static_cast<unsigned>(bytes);
+    ++done;
+  }
+  return done;
+}
+
+}  // namespace
+
+ssize_t signal_if_broken(ssize_t result, int flags) {
+  if (result == -EPIPE && (flags & MSG_NOSIGNAL) == 0) raise(SIGPIPE);
+  return result;
+}
+
+Answer send_on(Socket& socket, int fd, Pieces& pieces, int flags) {
+  socket.use();
+  if (const Answer answer = socket.send(pieces, flags)) return signal_if_broken(*answer, flags);
+  if (pieces.done() == 0) return kAskKernel;
+  return finish_in_kernel(pieces, [&](Bytes piece) {
+    return libc::sendto(fd, piece.data(), piece.size(), flags | MSG_NOSIGNAL, nullptr, 0);
+  });
+}
+
+ssize_t read(int fd, void* buffer, size_t size) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) {
+        const iovec piece{buffer, size};
+        return size == 0 ? 0 : receive_message(socket, fd, &piece, 1, 0);
+      },
+      [=] { return libc::read(fd, buffer, size); });
+}
+
+ssize_t readv(int fd, const iovec* pieces, int count) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) {
+        if (is_empty(pieces, count)) return Answer(0);
+        return receive_message(socket, fd, pieces, static_cast<unsigned>(count), 0);
+      },
+      [=] { return libc::readv(fd, pieces, count); });
+}
+
+ssize_t recvfrom(int fd, void* buffer, size_t size, int flags, sockaddr* from, socklen_t* length) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) {
+        const iovec piece{buffer, size};
+        const Answer answer = receive_message(socket, fd, &piece, 1, flags);
+        if (answer >= 0 && from != nullptr && length != nullptr) *length = 0;
+        return answer;
+      },
+      [=] { return libc::recvfrom(fd, buffer, size, flags, from, length); });
+}
+
+ssize_t recvmsg(int fd, msghdr* message, int flags) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) -> Answer {
+        if (message == nullptr) return -EFAULT;
+        const Answer answer =
+            receive_message(socket, fd, message->msg_iov, message->msg_iovlen, flags, EMSGSIZE);
+        if (answer >= 0) {
+          if (message->msg_name != nullptr) message->msg_namelen = 0;
+          message->msg_controllen = 0;
+          message->msg_flags = flags & MSG_CMSG_CLOEXEC;
+        }
+        return answer;
+      },
+      [=] { return recvmsg_by_kernel(fd, message, flags); });
+}
+
+int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags, timespec* timeout) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) -> Answer {
+        const std::optional<Duration> limit = to_duration(timeout);
+        if (!limit) return -EINVAL;
+        Patience patience(*limit);
+        return for_each_message(socket, messages, count, [&](msghdr& message, ssize_t done) {
+          patience.update();  // As in Linux, it counts only between messages.
+          if (done != 0 && patience.has_run_out()) return ssize_t{-1};
+          const bool hurries = done != 0 && (flags & MSG_WAITFORONE) != 0;
+          return posix::recvmsg(fd, &message,
+                                (flags & ~MSG_WAITFORONE) | (hurries ? MSG_DONTWAIT : 0));
+        });
+      },
+      [=] { return libc::recvmmsg(fd, messages, count, flags, timeout); });
+}
+
+ssize_t write(int fd, const void* data, size_t size) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) {
+        const iovec piece{const_cast<void*>(data), size};
+        return send_message(socket, fd, &piece, 1, 0);
+      },
+      [=] {
+        // A provider may write to its device, with locks held, where no thread may be cancelled.
+        if (is_inside()) return libc::syscall(SYS_write, fd, data, size);
+        return libc::write(fd, data, size);
+      });
+}
+
+ssize_t writev(int fd, const iovec* pieces, int count) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) {
+        if (is_empty(pieces, count)) return Answer(0);
+        return send_message(socket, fd, pieces, static_cast<unsigned>(count), 0);
+      },
+      [=] { return libc::writev(fd, pieces, count); });
+}
+
+// With MSG_FASTOPEN, sending connects.
+ssize_t sendto(int fd, const void* data, size_t size, int flags, const sockaddr* to,
+               socklen_t length) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) -> Answer {
+        const bool connects =
+            (flags & MSG_FASTOPEN) != 0 && socket.stage() == Socket::Stage::kFresh;
+        if (connects && posix::connect(fd, to, length) != 0) return -errno;
+        const iovec piece{const_cast<void*>(data), size};
+        const Answer answer = send_message(socket, fd, &piece, 1, flags & ~MSG_FASTOPEN);
+        if (answer || !connects) return answer;
+        return from_libc(libc::sendto(fd, data, size, flags & ~MSG_FASTOPEN, nullptr, 0));
+      },
+      [=] { return libc::sendto(fd, data, size, flags, to, length); });
+}
+
+ssize_t sendmsg(int fd, const msghdr* message, int flags) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) -> Answer {
+        if (message == nullptr) return -EFAULT;
+        return send_message(socket, fd, message->msg_iov, message->msg_iovlen, flags, EMSGSIZE);
+      },
+      [=] { return sendmsg_by_kernel(fd, message, flags); });
+}
+
+int sendmmsg(int fd, mmsghdr* messages, unsigned count, int flags) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) {
+        bool was_cut = false;
+        return for_each_message(socket, messages, count, [&](msghdr& message, ssize_t) {
+          const ssize_t sent = was_cut ? -1 : posix::sendmsg(fd, &message, flags);
+          was_cut = sent < 0 || static_cast<std::size_t>(sent) <
+                                    Pieces({message.msg_iov, message.msg_iovlen}).remaining();
+          return sent;
+        });
+      },
+      [=] { return libc::sendmmsg(fd, messages, count, flags); });
+}
+
+}  // namespace weir::posix

@@ -1,0 +1,216 @@
+// Waiting on an epoll set.
+#include <algorithm>
+#include <climits>
+
+#include "tools/posix/epoll.h"
+#include "tools/posix/libc.h"
+#include "tools/posix/process.h"
+#include "tools/posix/signals.h"
+#include "tools/posix/table.h"
+
+namespace weir::posix {
+namespace {
+
+constexpr std::uint32_t kInput = EPOLLIN | EPOLLRDNORM;
+constexpr std::uint32_t kOutput = EPOLLOUT | EPOLLWRNORM;
+constexpr std::uint32_t kAlways = EPOLLERR | EPOLLHUP;
+
+// Of what holds now, the part that an edge-triggered wait has not yet reported.
+std::uint32_t news(const View& view, const View& reported) {
+  std::uint32_t events = view.events & ~reported.events;
+  if (view.input_edge != reported.input_edge) events |= view.events & kInput;
+  if (view.output_edge != reported.output_edge) events |= view.events & kOutput;
+  return events;
+}
+
+int kernel_wait(int set, std::span<epoll_event> events, Duration timeout, const sigset_t* mask) {
+  const int most = static_cast<int>(events.size());
+  const auto whole = std::chrono::ceil<std::chrono::milliseconds>(
+      std::min<Duration>(timeout, std::chrono::hours(24)));
+  const int milliseconds = timeout == kForever ? -1 : static_cast<int>(whole.count());
+  return from_libc(libc::epoll_pwait(set, events.data(), most, milliseconds, mask));
+}
+
+}  // namespace
+
+int Epoll::wait(int set, std::span<epoll_event> events, Duration timeout, const sigset_t* mask) {
+  const Interruptions interruptions;
+  for (Patience patience(timeout);; patience.update()) {
+    if (has_inner_sets_) refresh_inner_sets();
+    const int count = wait_once(set, events, patience, mask);
+    if (count != 0 || patience.has_run_out()) return count;
+    if (mask == nullptr && interruptions.any()) return -EINTR;
+  }
+}
+
+int Epoll::wait_once(int set, std::span<epoll_event> events, Patience& patience,
+                     const sigset_t* mask) {
+  Round round{.events = events, .now = patience.now()};
+  const bool may_wait = !patience.has_run_out();
+  bool sleeps = false;
+  bool kernel_goes_first = false;
+  {
+    const BrieflyInside inside;
+    const std::scoped_lock lock(mutex_);
+    round.number = ++rounds_;
+    take_woken(set);
+    // When the array is too small for all, Weir's members and the kernel's take turns.
+    kernel_goes_first = std::exchange(kernel_goes_first_, false);
+    if (!kernel_goes_first) {
+      round.will_sleep = may_wait && !patience.should_spin();
+      visit_active(round);
+      if (round.count == 0 && !round.rewards_spinning) patience.stop_spinning();
+      kernel_goes_first_ = round.count == events.size();
+    }
+    if (round.count == 0 && may_wait && active_.empty()) {
+      const std::scoped_lock woken_lock(woken_mutex_);
+      sleeps = woken_.empty();
+      sleepers_ += sleeps ? 1 : 0;
+    }
+  }
+
+  int count = 0;
+  if (round.count < events.size()) {
+    count =
+        kernel_wait(set, events.subspan(round.count), sleeps ? patience.remaining() : Duration{},
+                    round.count == 0 ? mask : nullptr);
+  }
+
+  const BrieflyInside inside;
+  const std::scoped_lock lock(mutex_);
+  if (sleeps) {
+    const std::scoped_lock woken_lock(woken_mutex_);
+    --sleepers_;
+  }
+  if (take_own_events(round, static_cast<std::size_t>(std::max(count, 0))) || kernel_goes_first) {
+    if (sleeps) round.now = now();
+    round.will_sleep = false;
+    take_woken(set);
+    visit_active(round);
+  }
+  if (is_watched_from_outside_) {
+    set_bell_for_outsiders(set);
+  } else if (round.count != 0 || patience.has_run_out()) {
+    // Nobody has armed the active items, so a thread that sleeps must take them over.
+    const std::scoped_lock woken_lock(woken_mutex_);
+    if (sleepers_ != 0 && (!active_.empty() || !woken_.empty()) && bell_) bell_->ring();
+  }
+  return round.count != 0 ? static_cast<int>(round.count) : std::min(count, 0);
+}
+
+std::uint32_t Epoll::events_due(Item& item, Round& round, View& view) {
+  view = item.file->look(round.will_sleep || round.now - item.last_busy > spin_time());
+  if (item.kernel_may_be_ready) {
+    std::uint32_t events = 0;
+    table::with_numbers(*item.file, [&](const std::vector<int>& numbers) {
+      if (!numbers.empty()) events = events_of(numbers.front(), kInput);
+    });
+    item.kernel_may_be_ready = events != 0;
+    view.events |= events;
+  }
+  view.input_edge += item.kernel_edges;
+
+  const std::uint32_t wanted = item.wanted.events | kAlways;
+  if (item.reported) {
+    item.reported->events &= view.events | kInput;  // New input shows by its edge alone.
+    if ((news(view, *item.reported) & wanted) == 0) return 0;
+  }
+  return view.events & wanted;
+}
+
+// Returns whether the item stays active.
+bool Epoll::visit(Item& item, Round& round) {
+  if (item.reported_round == round.number) return true;
+  if (item.is_spent) return false;
+  View view;
+  const std::uint32_t events = events_due(item, round, view);
+  if (events == 0) {
+    const bool was_armed = round.will_sleep || round.now - item.last_busy > spin_time();
+    round.rewards_spinning |= !was_armed && view.rewards_spinning;
+    return !was_armed;
+  }
+  round.events[round.count++] = {events, item.wanted.data};
+  item.reported_round = round.number;
+  item.last_busy = round.now;
+  if ((item.wanted.events & EPOLLET) != 0) item.reported = view;
+  item.is_spent = (item.wanted.events & EPOLLONESHOT) != 0;
+  return true;
+}
+
+void Epoll::visit_active(Round& round) {
+  std::size_t visited = 0;
+  std::size_t kept = 0;
+  for (; visited < active_.size() && round.count < round.events.size(); ++visited) {
+    Item& item = *active_[visited];
+    item.is_active = visit(item, round);
+    if (item.is_active) active_[kept++] = &item;
+  }
+  // Those that were not reached come first the next time.
+  const auto at = [this](std::size_t i) {
+    return active_.begin() + static_cast<std::ptrdiff_t>(i);
+  };
+  active_.erase(at(kept), at(visited));
+  std::rotate(active_.begin(), at(kept), active_.end());
+}
+
+// Keeps the program's among the `count` events that the kernel added. True if any was Weir's.
+bool Epoll::take_own_events(Round& round, std::size_t count) {
+  bool found = false;
+  for (const epoll_event event : round.events.subspan(round.count, count)) {
+    const auto number = static_cast<std::uint32_t>(event.data.u64);
+    if ((event.data.u64 ^ number) != kOwnEventTag) {
+      round.events[round.count++] = event;
+      continue;
+    }
+    found = true;
+    const auto fd = static_cast<int>(number);
+    for (auto next = items_.lower_bound({fd, nullptr});
+         next != items_.end() && next->first.first == fd; ++next) {
+      Item& item = next->second;
+      item.kernel_may_be_ready = item.registered == Side::kBoth;
+      ++item.kernel_edges;
+      activate(item);
+    }
+  }
+  return found;
+}
+
+void Epoll::use() {
+  if (has_inner_sets_) refresh_inner_sets();
+  const Inside inside;
+  const std::scoped_lock lock(mutex_);
+  int set = -1;
+  table::with_numbers(*this, [&](const std::vector<int>& numbers) {
+    if (!numbers.empty()) set = numbers.front();
+  });
+  {
+    const std::scoped_lock woken_lock(woken_mutex_);
+    is_watched_from_outside_ = true;
+  }
+  set_bell_for_outsiders(set);
+}
+
+// Leaves the kernel's set readable if an item is ready, and all others armed.
+void Epoll::set_bell_for_outsiders(int set) {
+  if (bell_) bell_->silence();
+  take_woken(set);
+  Round round{.events = {}, .now = {}, .will_sleep = true};
+  std::erase_if(active_, [&](Item* item) {
+    View view;
+    item->is_active = !item->is_spent && events_due(*item, round, view) != 0;
+    return !item->is_active;
+  });
+  if (!active_.empty() && bell_) bell_->ring();
+}
+
+void Epoll::refresh_inner_sets() {
+  const Inside inside;
+  std::unique_lock lock(mutex_);
+  const std::vector<std::weak_ptr<File>> sets = inner_sets_;
+  lock.unlock();
+  for (const std::weak_ptr<File>& set : sets) {
+    if (const std::shared_ptr<File> inner = set.lock()) inner->use();
+  }
+}
+
+}  // namespace weir::posix

@@ -1,0 +1,105 @@
+#include "tools/posix/poll_set.h"
+
+#include <algorithm>
+
+#include "backends/verbs/clock.h"
+#include "tools/posix/answer.h"
+#include "tools/posix/libc.h"
+#include "tools/posix/process.h"
+#include "tools/posix/signals.h"
+
+namespace weir::posix {
+namespace {
+
+// How often to look if the process has no descriptor left for a bell.
+constexpr Duration kBlindInterval = std::chrono::milliseconds(5);
+
+}  // namespace
+
+PollSet::PollSet(std::span<pollfd> entries) : entries_(entries) {
+  const BrieflyInside inside;
+  for_kernel_.reserve(entries.size() + 1);
+  for_kernel_.assign(entries.begin(), entries.end());
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    for_kernel_[i].revents = 0;
+    if (table::Reference file = table::find(entries[i].fd)) {
+      file->use();
+      members_.push_back({i, std::move(file)});
+    } else {
+      has_others_ |= entries[i].fd >= 0;
+    }
+  }
+}
+
+PollSet::~PollSet() {
+  if (!bell_) return;
+  const Inside inside;
+  for (const Member& member : members_) member.file->remove_watcher(*bell_);
+  Process::get().return_bell(std::move(bell_));
+}
+
+int PollSet::wait(Patience& patience, const sigset_t* mask) {
+  pthread_testcancel();
+  const Interruptions interruptions;
+  for (;; patience.update()) {
+    const bool will_sleep = !patience.should_spin() && !patience.has_run_out();
+    if (will_sleep && !bell_) hang_bell();
+    const Scan found = scan(will_sleep);
+    if (!found.rewards_spinning) patience.stop_spinning();
+
+    const bool sleeps = will_sleep && !found.any_is_ready;
+    if (sleeps && mask == nullptr && interruptions.any()) return -EINTR;
+    if (sleeps || found.needs_kernel || (mask != nullptr && !found.any_is_ready)) {
+      const int result = ask_kernel(sleeps ? patience.remaining() : Duration::zero(),
+                                    found.any_is_ready ? nullptr : mask);
+      if (result < 0 && !(result == -EINTR && found.any_is_ready)) return result;
+    }
+    if (const int count = merge(); count != 0 || patience.has_run_out()) return count;
+  }
+}
+
+PollSet::Scan PollSet::scan(bool will_sleep) {
+  const BrieflyInside inside;
+  Scan found{.needs_kernel = has_others_};
+  for (Member& member : members_) {
+    const pollfd& entry = entries_[member.index];
+    if (member.file->kind() == File::Kind::kEpoll && bell_) member.file->use();
+    const View view = member.file->look(will_sleep);
+    const Side side = member.file->side();
+    const bool is_kernels = side == Side::kKernel || side == Side::kBoth;
+    member.events = view.events & (static_cast<std::uint16_t>(entry.events) | POLLERR | POLLHUP);
+    for_kernel_[member.index] = {is_kernels ? entry.fd : -1, entry.events, 0};
+    found.any_is_ready |= member.events != 0;
+    found.needs_kernel |= is_kernels;
+    found.rewards_spinning |= view.rewards_spinning;
+  }
+  return found;
+}
+
+void PollSet::hang_bell() {
+  const Inside inside;
+  bell_ = Process::get().borrow_bell();
+  for (const Member& member : members_) member.file->add_watcher(*bell_);
+  for_kernel_.push_back({bell_->fd(), POLLIN, 0});
+}
+
+int PollSet::ask_kernel(Duration timeout, const sigset_t* mask) {
+  if (bell_ && bell_->fd() < 0) timeout = std::min(timeout, kBlindInterval);
+  const timespec limit = verbs::to_timespec(timeout);
+  const int result = from_libc(libc::ppoll(for_kernel_.data(), for_kernel_.size(),
+                                           timeout == kForever ? nullptr : &limit, mask));
+  if (bell_ && for_kernel_.back().revents != 0) bell_->silence();
+  return result;
+}
+
+int PollSet::merge() {
+  for (std::size_t i = 0; i < entries_.size(); ++i) entries_[i].revents = for_kernel_[i].revents;
+  for (const Member& member : members_) {
+    short& events = entries_[member.index].revents;
+    events = static_cast<short>(events | static_cast<short>(member.events));
+  }
+  return static_cast<int>(
+      std::ranges::count_if(entries_, [](const pollfd& entry) { return entry.revents != 0; }));
+}
+
+}  // namespace weir::posix

@@ -1,0 +1,134 @@
+#include "tools/posix/process.h"
+
+#include <infiniband/verbs.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "backends/verbs/posix_runtime.h"
+#include "tools/posix/life_cycle.h"
+#include "tools/posix/signals.h"
+#include "tools/posix/table.h"
+#include "tools/settings/log.h"
+#include "tools/settings/settings.h"
+
+namespace weir::posix {
+namespace {
+
+constinit std::atomic<Process*> current = nullptr;
+constinit std::atomic<int> threads = 0;
+
+bool has_device() {
+  int count = 0;
+  if (ibv_device** list = ibv_get_device_list(&count)) ibv_free_device_list(list);
+  if (count == 0) settings::log("there is no RDMA device");
+  return count != 0;
+}
+
+int place_descriptor(int fd, bool is_librdmacms) {
+  if (is_librdmacms && table::is_own(fd)) return fd;
+  return take_as_own(fd, is_librdmacms ? InChild::kKept : InChild::kClosed);
+}
+
+}  // namespace
+
+bool may_accelerate() {
+  const Inside inside;
+  static const bool kMay = settings::current().require_rdma || has_device();
+  return kMay;
+}
+
+Duration spin_time() { return settings::current().spin.value_or(sockets::Tuning{}.spin); }
+
+bool has_other_threads() {
+  constexpr nlink_t kDotAndDotDot = 2;
+  struct stat tasks {};
+  return ::stat("/proc/self/task", &tasks) == 0 &&
+         tasks.st_nlink > kDotAndDotDot + 1 + static_cast<nlink_t>(Process::own_threads());
+}
+
+// Threads that are inside Weir for all their life.
+class Process::Runtime final : public transport::Runtime {
+ public:
+  Time now() override { return posix_.now(); }
+  std::unique_ptr<transport::Mutex> make_mutex() override { return posix_.make_mutex(); }
+  std::unique_ptr<transport::Condition> make_condition() override {
+    return posix_.make_condition();
+  }
+  void pause() override { posix_.pause(); }
+  void charge(std::size_t /*copied_bytes*/) override {}
+
+  std::unique_ptr<transport::Task> spawn(const char* name, std::function<void()> body) override {
+    ++threads;
+    auto task = posix_.spawn(name, [body = std::move(body)] {
+      const Inside inside;
+      body();
+      --threads;
+    });
+    if (!task) --threads;
+    return task;
+  }
+
+ private:
+  verbs::PosixRuntime posix_;
+};
+
+Process::Process()
+    : pid_(getpid()),
+      runtime_(std::make_unique<Runtime>()),
+      progress_(transport_, *runtime_, {.spin = spin_time()}),
+      service_(*runtime_) {
+  transport_.place_descriptors_with(place_descriptor);
+}
+
+Process& Process::get() {
+  if (Process* made = current.load(std::memory_order_acquire)) return *made;
+  static const bool kIsMade = [] {
+    const Inside inside;
+    start_afresh();
+    install_trampolines();
+    install_fork_handlers();
+    return true;
+  }();
+  static_cast<void>(kIsMade);
+  return *current;
+}
+
+Process* Process::if_made() { return current; }
+
+void Process::start_afresh() {
+  // The old one stays reachable, for leak checkers.
+  static auto& all = *new std::vector<Process*>;
+  threads = 0;
+  current = all.emplace_back(new Process);
+}
+
+bool Process::is_ours() const { return pid_ == getpid(); }
+
+std::unique_ptr<Bell> Process::borrow_bell() {
+  std::unique_lock lock(bells_mutex_);
+  if (bells_.empty()) {
+    lock.unlock();
+    return std::make_unique<Bell>();
+  }
+  std::unique_ptr<Bell> bell = std::move(bells_.back());
+  bells_.pop_back();
+  return bell;
+}
+
+void Process::return_bell(std::unique_ptr<Bell> bell) {
+  const std::scoped_lock lock(bells_mutex_);
+  if (bell->fd() >= 0) bells_.push_back(std::move(bell));
+}
+
+bool Process::is_exiting_elsewhere() const {
+  return exiting_thread_ != 0 && exiting_thread_ != gettid();
+}
+
+bool Process::begin_exit() {
+  pid_t none = 0;
+  return exiting_thread_.compare_exchange_strong(none, gettid());
+}
+
+int Process::own_threads() { return threads; }
+
+}  // namespace weir::posix

@@ -1,0 +1,163 @@
+// Options and ioctls. The kernel answers for all but those that depend on the connection.
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/socket/errors.h"
+#include "tools/posix/libc.h"
+#include "tools/posix/signals.h"
+#include "tools/posix/socket.h"
+
+namespace weir::posix {
+namespace {
+
+constexpr std::size_t kSmallestBuffer = 4096;
+
+constexpr Error kTooLate{std::errc::invalid_argument,
+                         "the socket's sizes are fixed; set them before it connects"};
+
+// Linux doubles what it is given.
+std::size_t buffer_bytes(const void* value) {
+  int bytes = 0;
+  std::memcpy(&bytes, value, sizeof bytes);
+  return std::clamp(2 * static_cast<std::size_t>(std::max(bytes, 0)), kSmallestBuffer,
+                    Options::kMaxBufferBytes);
+}
+
+int copy_option(int option, void* value, socklen_t* length) {
+  *length = std::min<socklen_t>(*length, sizeof option);
+  if (*length != 0) std::memcpy(value, &option, *length);
+  return 0;
+}
+
+}  // namespace
+
+Answer Socket::set_option(int fd, int level, int name, const void* value, socklen_t length) {
+  if (stage_ == Stage::kTcp) return kAskKernel;
+  const Inside inside;
+  const std::scoped_lock lock(mutex_);
+  const auto set = [&](int to) {
+    return from_libc(libc::setsockopt(to, level, name, value, length));
+  };
+  const bool waits = SocketOptions::governs_waiting(level, name);
+  if (const int error = waits ? set(fd) : with_stand_in(fd, set)) return error;
+
+  const bool did_reset = resets_on_close();
+  options_.record(level, name, {static_cast<const std::byte*>(value), value ? length : 0});
+  if (stage_ == Stage::kRelayed && did_reset != resets_on_close()) {
+    tell_relay(did_reset ? Relay::Request::kDrainOnClose : Relay::Request::kResetOnClose);
+  }
+  if (level != SOL_SOCKET) return 0;
+  if (name == SO_RCVLOWAT) wake();
+  if ((name == SO_SNDBUF || name == SO_RCVBUF) && (stage_ == Stage::kFresh || listener_)) {
+    // The kernel's limits hold, except for rsockets' programs.
+    const auto granted = static_cast<std::size_t>(int_option(fd, level, name));
+    Options& sizes = settings_.options;
+    (name == SO_SNDBUF ? sizes.send_buffer_bytes : sizes.receive_buffer_bytes) =
+        paths_ == Paths::kEither ? std::min(granted, Options::kMaxBufferBytes)
+                                 : buffer_bytes(value);
+    if (listener_) listener_->set_sizes(settings_);
+  }
+  return 0;
+}
+
+Answer Socket::get_option(int fd, int level, int name, void* value, socklen_t* length) {
+  if (stage_ == Stage::kTcp || length == nullptr || static_cast<int>(*length) < 0 ||
+      (value == nullptr && *length != 0)) {
+    return kAskKernel;
+  }
+  const Inside inside;
+  const std::scoped_lock lock(mutex_);
+  if (dial_) advance_dial();
+  if (const std::optional<int> own = own_option(level, name))
+    return copy_option(*own, value, length);
+
+  const auto get = [&](int from) {
+    return from_libc(libc::getsockopt(from, level, name, value, length));
+  };
+  const bool is_error = level == SOL_SOCKET && name == SO_ERROR;
+  if (is_error || SocketOptions::governs_waiting(level, name)) return get(fd);
+  const int result = with_stand_in(fd, get);
+  if (result == 0 && level == IPPROTO_TCP && name == TCP_INFO) {
+    describe({static_cast<std::byte*>(value), *length});
+  }
+  return result;
+}
+
+Answer Socket::control(unsigned long request, void* argument) {
+  const Inside inside;
+  const std::scoped_lock lock(mutex_);
+  if (dial_) advance_dial();
+  const bool counts = request == FIONREAD || request == SIOCOUTQ || request == SIOCOUTQNSD;
+  if (!link_ || !counts || argument == nullptr) return kAskKernel;
+  *static_cast<int*>(argument) =
+      static_cast<int>(request == FIONREAD ? link_->unread() : link_->unacknowledged());
+  return 0;
+}
+
+void Socket::set_nonblocking(bool is_nonblocking) {
+  const std::scoped_lock lock(mutex_);
+  is_nonblocking_ = is_nonblocking;
+}
+
+sockets::Settings Socket::settings() {
+  const std::scoped_lock lock(mutex_);
+  sockets::Settings settings = settings_;
+  if (link_ && link_->connection()) settings.options = link_->connection()->options();
+  return settings;
+}
+
+Status Socket::set_settings(const sockets::Settings& settings) {
+  const std::scoped_lock lock(mutex_);
+  if (stage_ != Stage::kFresh && !listener_) return kTooLate;
+  if (const auto resolved = sockets::resolve(settings); !resolved) return resolved.error();
+  settings_ = settings;
+  if (listener_) listener_->set_sizes(settings_);
+  return {};
+}
+
+Result<std::shared_ptr<sockets::Connection>> Socket::connection() {
+  using Patience = sockets::Connection::Patience;
+  const std::scoped_lock lock(mutex_);
+  if (dial_) advance_dial();
+  if (!link_ || !link_->connection()) return sockets::kNotConnected;
+  const std::shared_ptr<sockets::Connection>& connection = link_->connection();
+  connection->set(&Patience::nonblocking, is_nonblocking_);
+  connection->set(&Patience::send, options_.send_timeout);
+  connection->set(&Patience::receive, options_.receive_timeout);
+  return connection;
+}
+
+// Calls `call` on a kernel TCP socket that has this one's options.
+int Socket::with_stand_in(int fd, const std::function<int(int)>& call) {
+  if (!relay_ && stage_ != Stage::kRelayed) return call(fd);
+  const int stand_in = from_libc(libc::socket(family_, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (stand_in < 0) return stand_in;
+  options_.apply_to(stand_in);
+  const int result = call(stand_in);
+  libc::close(stand_in);
+  return result;
+}
+
+std::optional<int> Socket::own_option(int level, int name) {
+  if (level != SOL_SOCKET) return std::nullopt;
+  if (name == SO_ERROR && link_) return link_->take_error();
+  if (name == SO_ACCEPTCONN && listener_) return 1;
+  if (paths_ == Paths::kEither || (name != SO_SNDBUF && name != SO_RCVBUF)) return std::nullopt;
+  const Result<sockets::Settings> resolved = sockets::resolve(settings_);
+  const Options& sizes = resolved ? resolved->options : settings_.options;
+  return static_cast<int>(name == SO_SNDBUF ? sizes.send_buffer_bytes : sizes.receive_buffer_bytes);
+}
+
+// Only the state, which comes first, has a meaning here.
+void Socket::describe(std::span<std::byte> tcp_info) {
+  if (tcp_info.empty()) return;
+  if (dial_) tcp_info.front() = std::byte{TCP_SYN_SENT};
+  if (stage_ == Stage::kRelayed) tcp_info.front() = std::byte{TCP_ESTABLISHED};
+  if (link_) tcp_info.front() = std::byte{link_->tcp_state()};
+}
+
+}  // namespace weir::posix

@@ -1,0 +1,182 @@
+// Listening on RDMA and TCP at once, and accepting from either.
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "backends/verbs/clock.h"
+#include "tools/posix/libc.h"
+#include "tools/posix/socket_waiting.h"
+#include "tools/posix/table.h"
+#include "tools/settings/log.h"
+
+namespace weir::posix {
+namespace {
+
+// As for TCP, the queue holds one more than was asked for, up to the usual net.core.somaxconn.
+int queue_size(int backlog) {
+  return static_cast<int>(std::min<unsigned>(static_cast<unsigned>(backlog), SOMAXCONN)) + 1;
+}
+
+void lock_among_processes(int fd, short type) {
+  flock lock{};
+  lock.l_type = type;
+  while (libc::fcntl(fd, F_SETLKW, &lock) != 0 && errno == EINTR) {
+  }
+}
+
+// Does not wait, even if the socket blocks: another process may take the connection that poll()
+// announced, and this one must then be free to wait for RDMA too.
+int accept_now(int fd, Address& peer, int flags) {
+  const auto is_ready = [fd] { return events_of(fd, POLLIN) != 0; };
+  const bool blocks = (libc::fcntl(fd, F_GETFL) & O_NONBLOCK) == 0;
+  if (blocks && !is_ready()) return -EAGAIN;
+  if (blocks) lock_among_processes(fd, F_WRLCK);
+  sockaddr_in6 raw{};
+  socklen_t length = sizeof raw;
+  auto* const address = reinterpret_cast<sockaddr*>(&raw);
+  const int accepted =
+      !blocks || is_ready() ? from_libc(libc::accept4(fd, address, &length, flags)) : -EAGAIN;
+  if (blocks) lock_among_processes(fd, F_UNLCK);
+  if (const Result<Address> given = Address::from_sockaddr(address, length)) peer = *given;
+  return accepted;
+}
+
+}  // namespace
+
+Answer Socket::listen(int fd, int backlog) {
+  const Inside inside;
+  const std::scoped_lock lock(mutex_);
+  const bool takes_tcp = paths_ == Paths::kEither;
+  if (stage_ == Stage::kTcp || (listener_ && takes_tcp)) return kAskKernel;
+  if (stage_ != Stage::kFresh) return listener_ ? 0 : -EINVAL;
+
+  // RDMA comes first if the port is known, or an early client would learn that there is none.
+  const auto listen_on_tcp = [&] { return takes_tcp ? from_libc(libc::listen(fd, backlog)) : 0; };
+  if (takes_tcp || ends_.local == Address{}) ends_.local = local_address_of(fd);
+  if (takes_tcp && ends_.local.port() == 0) {
+    if (const int error = listen_on_tcp()) return error;
+    ends_.local = local_address_of(fd);
+  }
+  if (takes_tcp && !settings::current().rules.allow_rdma(ends_.local)) {
+    if (const int error = listen_on_tcp()) return error;
+    settings::log("{} listens on TCP only, as a rule says", ends_.local.to_string());
+    publish(status::State::kListening, status::Path::kTcp, "a rule leaves it to TCP");
+    enter(Stage::kTcp);
+    return 0;
+  }
+
+  Listener::Terms terms{ends_.local, settings_, queue_size(backlog), fd, takes_tcp};
+  terms.settings.only_ipv6 = family_ == AF_INET6 && int_option(fd, IPPROTO_IPV6, IPV6_V6ONLY) != 0;
+  listener_ = std::make_shared<Listener>(terms, *this);
+  const Status opened = listener_->open(takes_tcp);
+  const bool shares_port = opened.error().code() == std::errc::address_in_use &&
+                           int_option(fd, SOL_SOCKET, SO_REUSEPORT) != 0;
+  const bool needs_rdma = !takes_tcp || (settings::current().require_rdma && !shares_port);
+  if (const int error = !opened && needs_rdma ? negated(opened.error()) : listen_on_tcp()) {
+    stop_listening();
+    return error;
+  }
+  ends_.local = listener_->address();
+  has_work_on_use_ = true;
+  enter(Stage::kListening);
+  return 0;
+}
+
+Answer Socket::accept(int fd, sockaddr* address, socklen_t* length, int flags) {
+  if ((flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != 0) return -EINVAL;
+  Address peer;
+  Duration timeout{};
+  const auto attempt = [&] {
+    const Inside inside;
+    // Another process may have changed the flag.
+    is_nonblocking_ = (libc::fcntl(fd, F_GETFL) & O_NONBLOCK) != 0;
+    timeout = is_nonblocking_ ? Duration::zero() : options_.receive_timeout;
+    return try_accept(fd, flags, peer);
+  };
+  const bool waits_in_poll = paths_ == Paths::kEither;
+  Answer answer = persist(&SocketOptions::receive_timeout, !waits_in_poll, nullptr, attempt);
+
+  for (Patience patience(timeout); waits_in_poll && answer == -EAGAIN; patience.update()) {
+    if (patience.has_run_out()) break;
+    Interruptions interruptions;
+    pollfd entry{fd, POLLIN, 0};
+    const timespec limit = verbs::to_timespec(patience.remaining());
+    const int ready = posix::ppoll(&entry, 1, timeout == kForever ? nullptr : &limit, nullptr);
+    if (ready < 0 && !(timeout == kForever && interruptions.ask_for_restart())) return -EINTR;
+    if ((entry.revents & POLLNVAL) != 0 || table::find(fd).as<Socket>() != this) return -EBADF;
+    answer = persist(&SocketOptions::receive_timeout, false, nullptr, attempt);
+  }
+
+  if (!answer || *answer < 0 || address == nullptr) return answer;
+  const int error = copy_out(peer, address, length);
+  if (error != 0) posix::close(static_cast<int>(*answer));
+  return error != 0 ? error : answer;
+}
+
+Answer Socket::try_accept(int fd, int flags, Address& peer) {
+  if (!listener_) return stage_ == Stage::kTcp ? kAskKernel : Answer(-EINVAL);
+  listener_->use();
+  if (paths_ == Paths::kRdmaOnly) return accept_by_rdma(flags, peer);
+  // In turn, so that neither kind of client starves the other.
+  for (int turn = 0; turn < 2; ++turn) {
+    accepts_tcp_first_ = !accepts_tcp_first_;
+    const int accepted =
+        accepts_tcp_first_ ? accept_by_rdma(flags, peer) : accept_by_tcp(fd, flags, peer);
+    if (accepted != -EAGAIN) return accepted;
+  }
+  return -EAGAIN;
+}
+
+int Socket::accept_by_rdma(int flags, Address& peer) {
+  if (!listener_->has_arrival()) return -EAGAIN;
+  // With no descriptor to give it, the connection stays in the queue.
+  const int fd = from_libc(libc::socket(family_, SOCK_STREAM | flags, 0));
+  if (fd < 0) return fd;
+  std::optional<Listener::Arrival> arrival = listener_->take();
+  const std::shared_ptr<Socket> socket = arrival ? make_accepted(flags, arrival->ends) : nullptr;
+  if (!socket || !table::install(fd, socket)) {
+    if (arrival && arrival->connection) arrival->connection->abort();
+    libc::close(fd);
+    return arrival ? -EMFILE : -EAGAIN;
+  }
+
+  peer = arrival->ends.peer;
+  settings::log("accepted {} by RDMA{}", peer.to_string(), arrival->relayed ? ", relayed" : "");
+  // A fork cannot come between, as it needs this socket's mutex.
+  if (arrival->relayed) {
+    libc::dup3(*arrival->relayed, fd, flags & SOCK_CLOEXEC);
+    libc::fcntl(fd, F_SETFL, flags & SOCK_NONBLOCK);
+    options_.apply_waiting_to(fd);
+    socket->has_work_on_use_ = true;
+    socket->stage_ = Stage::kRelayed;
+  } else {
+    options_.apply_to(fd);
+    arrival->connection->add_watcher(*socket);
+    socket->establish(std::move(arrival->connection));
+  }
+  return fd;
+}
+
+int Socket::accept_by_tcp(int fd, int flags, Address& peer) {
+  const int accepted = accept_now(fd, peer, flags);
+  if (accepted < 0) return accepted;
+  const std::shared_ptr<Socket> socket = make_accepted(flags, {local_address_of(accepted), peer});
+  socket->stage_ = Stage::kTcp;
+  settings::log("accepted {} by TCP", peer.to_string());
+  if (table::install(accepted, socket)) {
+    socket->publish(status::State::kConnected, status::Path::kTcp, "the client came by TCP");
+  }
+  return accepted;
+}
+
+std::shared_ptr<Socket> Socket::make_accepted(int flags, const Ends& ends) {
+  auto socket = std::make_shared<Socket>(family_, paths_, (flags & SOCK_NONBLOCK) != 0);
+  socket->options_ = options_;
+  socket->settings_ = settings_;
+  socket->ends_ = ends;
+  return socket;
+}
+
+void Socket::stop_listening() { std::exchange(listener_, nullptr)->close(); }
+
+}  // namespace weir::posix

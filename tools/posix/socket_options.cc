@@ -1,0 +1,74 @@
+#include "tools/posix/socket_options.h"
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+#include "tools/posix/libc.h"
+#include "tools/posix/waiting.h"
+
+namespace weir::posix {
+namespace {
+
+template <typename Value>
+Value read_as(std::span<const std::byte> bytes) {
+  Value value{};
+  std::memcpy(&value, bytes.data(), std::min(sizeof value, bytes.size()));
+  return value;
+}
+
+// Zero means no limit, and a negative time no waiting.
+Duration to_timeout(timeval time) {
+  const timespec precise{time.tv_sec, time.tv_usec * 1000};
+  if (time.tv_sec == 0 && time.tv_usec == 0) return kForever;
+  return to_duration(&precise).value_or(Duration::zero());
+}
+
+}  // namespace
+
+void SocketOptions::record(int level, int name, std::span<const std::byte> value) {
+  // A filter holds a pointer into the program, which may not last.
+  if (level == SOL_SOCKET && (name == SO_ATTACH_FILTER || name == SO_ATTACH_REUSEPORT_CBPF)) return;
+  std::erase_if(options_,
+                [&](const Option& old) { return old.level == level && old.name == name; });
+  options_.push_back({level, name, {value.begin(), value.end()}});
+
+  if (level != SOL_SOCKET) return;
+  if (name == SO_SNDTIMEO) send_timeout = to_timeout(read_as<timeval>(value));
+  if (name == SO_RCVTIMEO) receive_timeout = to_timeout(read_as<timeval>(value));
+  if (name == SO_RCVLOWAT) {
+    const int bytes = read_as<int>(value);
+    low_water = static_cast<std::size_t>(bytes < 0 ? INT_MAX : std::max(bytes, 1));
+  }
+  if (name == SO_LINGER) {
+    const auto [is_on, seconds] = read_as<::linger>(value);
+    linger.reset();
+    if (is_on != 0) linger = seconds < 0 ? kForever : std::chrono::seconds(seconds);
+  }
+}
+
+void SocketOptions::apply_to(int fd) const {
+  for (const auto& [level, name, value] : options_) {
+    libc::setsockopt(fd, level, name, value.data(), static_cast<socklen_t>(value.size()));
+  }
+}
+
+void SocketOptions::apply_waiting_to(int fd) const {
+  for (const auto& [level, name, value] : options_) {
+    if (!governs_waiting(level, name)) continue;
+    libc::setsockopt(fd, level, name, value.data(), static_cast<socklen_t>(value.size()));
+  }
+}
+
+bool SocketOptions::governs_waiting(int level, int name) {
+  return level == SOL_SOCKET && (name == SO_SNDTIMEO || name == SO_RCVTIMEO || name == SO_RCVLOWAT);
+}
+
+int int_option(int fd, int level, int name) {
+  int value = 0;
+  socklen_t length = sizeof value;
+  libc::getsockopt(fd, level, name, &value, &length);
+  return value;
+}
+
+}  // namespace weir::posix

@@ -1,0 +1,29 @@
+load("//tools/bazel:rules.bzl", "weir_binary", "weir_library")
+
+package(default_visibility = ["//tools:__subpackages__"])
+
+# A program that links this has libc's socket calls replaced, as if it were preloaded.
+weir_library(
+    name = "libc_face",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["*_test.cc"],
+    ),
+    copts = ["-U_FORTIFY_SOURCE"],
+    deps = ["//tools/posix"],
+    alwayslink = True,
+)
+
+weir_binary(
+    name = "libweir-preload.so",
+    additional_linker_inputs = ["exports.lds"],
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-z,defs",
+    ],
+    linkshared = True,
+    deps = [":libc_face"],
+)
