@@ -29,10 +29,10 @@ TEST(Deep, OddRingsAndMixedSizes) {
 }
 
 TEST(Deep, EveryEndingInEveryOrderOfCompletions) {
-  const EndBounds end{.may_shut_down = true, .may_close = true, .may_abort = true};
+  const EndBounds end{
+      .has_second_thread = false, .may_shut_down = true, .may_close = true, .may_abort = true};
   EndBounds sender = end;
   sender.bytes_to_send = 1;
-  sender.may_drain = true;
   const Bounds bounds{.ends = {sender, end}, .mixes_within_a_poll = true};
   EXPECT_TRUE(expect_no_violation(bounds).has_released_both);
 }
