@@ -85,7 +85,8 @@ void Connection::on_deadline() {
 
   // While bytes remain, any delivery lowers what is unsent.
   const std::uint32_t unsent = stream_->unsent();
-  if (unsent == std::exchange(unsent_at_last_deadline_, unsent)) return start_reset();
+  if (unsent == std::exchange(unsent_at_last_deadline_, unsent))
+    return start_reset(Progress::kResetTime);
   set_deadline(kOrphanPatience);
 }
 
@@ -108,7 +109,8 @@ void Connection::close() {
 void Connection::abort() {
   const Lock lock = locked();
   if (is_being_set_up()) release(kNotOpen);
-  if (state_ == State::kOpen || state_ == State::kClosing) start_reset();
+  // rsockets wakes only for the DISCONNECT, which has to wait while it is idle and has no receive.
+  if (state_ == State::kOpen || state_ == State::kClosing) start_reset(kOrphanPatience);
 }
 
 void Connection::drop() {
@@ -216,14 +218,14 @@ void Connection::set_deadline(Duration from_now) {
   progress_.set_deadline(id_, deadline_);
 }
 
-void Connection::start_reset() {
+void Connection::start_reset(Duration patience) {
   state_ = State::kResetting;
   error_ = kNotOpen;
   memory_.unmap_all();
   stream_->abort();
   settle();
   wake_waiters();
-  if (state_ == State::kResetting) set_deadline(Progress::kResetTime);
+  if (state_ == State::kResetting) set_deadline(patience);
 }
 
 void Connection::release(Error reason) {

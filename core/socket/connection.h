@@ -125,7 +125,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   void settle();
   void publish() const;
   void set_deadline(Duration from_now);
-  void start_reset();
+  void start_reset(Duration patience);
   void release(Error reason);
 
   [[nodiscard]] Duration timeout_for(Duration timeout, Flags flags) const;
