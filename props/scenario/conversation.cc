@@ -166,7 +166,8 @@ class Author {
   // Credit keeps arriving at an end that waits for input, and none comes.
   void time_out_under_traffic() {
     Step paced = out_.send(4);
-    paced.times = 40;
+    // It stops shortly before the time-out, or goes on well past it.
+    paced.times = dice_.pick({10U, 40U});
     paced.pause_us = 200;
     add(first_, {paced, kShut});
     add(first_, {{.action = dice_.pick({Action::kPollInput, Action::kReceive}),
