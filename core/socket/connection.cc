@@ -190,8 +190,8 @@ void Connection::settle() {
   if (gauges_ != nullptr) publish();
   if (state_ != State::kOpen) {
     if (stream_->is_finished()) release(kNotOpen);
-  } else if (!is_shrink_scheduled_ && memory_.rings().can_shrink() && !stream_->holds_bytes() &&
-             !stream_->is_finished()) {
+  } else if (!is_shrink_scheduled_ && memory_.rings().can_shrink(*stream_) &&
+             !stream_->holds_bytes() && !stream_->is_finished()) {
     is_shrink_scheduled_ = true;
     set_deadline(progress_.tuning().buffers.idle);
   }

@@ -53,8 +53,9 @@ void Rings::shrink_if_idle(protocol::Stream& stream) {
   const std::uint64_t sent = stream.bytes_sent();
   if (sent - std::exchange(sent_at_last_look_, sent) < policy_.first_send_bytes) {
     static_cast<void>(stream.confirm_delivery());  // So that the ring is empty next time.
-    if (stream.unsent() == 0 && move_send_ring(stream, policy_.first_send_bytes)) {
-      sent_when_small_ = sent;
+    if (stream.unsent() == 0) {
+      const bool has_shrunk = move_send_ring(stream, policy_.first_send_bytes);
+      (has_shrunk ? sent_when_small_ : sent_at_refusal_) = sent;
     }
   }
   if (!stream.uses_old_send_ring()) old_send_.clear();

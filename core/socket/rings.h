@@ -32,8 +32,11 @@ class Rings final : public protocol::ReceiveSupply {
   // For a send that left `lacking` bytes over. Returns whether the ring is now larger.
   bool grow_send_ring(protocol::Stream& stream, std::size_t lacking);
 
-  // While this holds, shrink_if_idle() is due once in each of the policy's idle times.
-  [[nodiscard]] bool can_shrink() const { return can_shrink_; }
+  // While this holds, shrink_if_idle() is due once in each of the policy's idle times. If the
+  // smaller ring is refused, it is asked for again only after more traffic.
+  [[nodiscard]] bool can_shrink(const protocol::Stream& stream) const {
+    return can_shrink_ && stream.bytes_sent() != sent_at_refusal_;
+  }
   void shrink_if_idle(protocol::Stream& stream);
 
   std::optional<protocol::ExposedBuffer> next_buffer(std::size_t half, bool was_tight) override;
@@ -57,6 +60,7 @@ class Rings final : public protocol::ReceiveSupply {
   bool can_shrink_ = false;
   std::uint64_t sent_when_small_ = 0;
   std::uint64_t sent_at_last_look_ = 0;
+  std::uint64_t sent_at_refusal_ = 0;
 
   std::array<Memory, 2> halves_;  // At first the same.
   std::array<std::size_t, 2> half_bytes_{};
