@@ -90,7 +90,8 @@ TEST(World, EndlessTaskMeetsTheTimeLimitAndIsUnwoundWithTheWorld) {
   {
     World world(1);
     world.host(kServer).spawn([&](Stack& stack) {
-      for (const auto on_stack = held;;) stack.sleep_for(seconds(1));
+      const std::vector on_its_stack{held};
+      for (;;) stack.sleep_for(seconds(1));
     });
     EXPECT_THROW(world.run(seconds(30)), Deadlock);
     EXPECT_EQ(world.now(), seconds(30));
