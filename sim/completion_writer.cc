@@ -17,7 +17,8 @@ void CompletionWriter::complete_request(QueuePairContext& qp, Syndrome syndrome)
   if (wqe.signalled || syndrome != Syndrome::kNone) {
     const CqeOpcode opcode =
         syndrome == Syndrome::kNone ? CqeOpcode::kRequest : CqeOpcode::kRequestError;
-    enqueue({qp.number, 0, 0, wqe.index, opcode, wqe.opcode, syndrome}, requester.last_completion);
+    enqueue({qp.number, 0, 0, wqe.index, opcode, wqe.opcode, syndrome},
+            requester.completions_held_until);
   }
   requester.requests.pop();
   ++requester.retired;
@@ -26,12 +27,12 @@ void CompletionWriter::complete_request(QueuePairContext& qp, Syndrome syndrome)
 void CompletionWriter::complete_receive(QueuePairContext& qp, CqeOpcode opcode, std::uint32_t bytes,
                                         std::uint32_t immediate) {
   enqueue({qp.number, bytes, immediate, qp.responder.receives_used++, opcode, {}, Syndrome::kNone},
-          qp.responder.last_completion);
+          qp.responder.completions_held_until);
 }
 
 void CompletionWriter::fail_receive(QueuePairContext& qp, Syndrome syndrome) {
   enqueue({qp.number, 0, 0, qp.responder.receives_used++, CqeOpcode::kReceiveError, {}, syndrome},
-          qp.responder.last_completion);
+          qp.responder.completions_held_until);
 }
 
 void CompletionWriter::fail(QueuePairContext& qp) {
@@ -55,21 +56,20 @@ void CompletionWriter::arm(const mlx5::ArmDoorbell& doorbell) {
 }
 
 void CompletionWriter::write_all() {
-  while (!completions_.empty()) write(completions_.pop());
+  while (!held_.empty()) write(held_.pop());
 }
 
-void CompletionWriter::enqueue(const Completion& completion, Picoseconds& last_of_its_queue) {
-  const Picoseconds due = now() +
-                          environment_.cycles(environment_.profile().adapter.completion_cycles) +
-                          environment_.delay(&Adversity::hold_completion);
-  last_of_its_queue = std::max(last_of_its_queue, due);
-  completions_.push(last_of_its_queue, completion);
-  wake_at(last_of_its_queue);
+void CompletionWriter::enqueue(const Completion& completion, Picoseconds& held_until) {
+  const Picoseconds hold = environment_.delay(&Adversity::hold_completion);
+  if (hold == 0 && held_until < now()) return write(completion);
+  held_until = std::max(held_until, now() + hold);
+  held_.push(held_until, completion);
+  wake_at(held_until);
 }
 
 Picoseconds CompletionWriter::step() {
-  while (completions_.next_due() <= now()) write(completions_.pop());
-  return completions_.next_due();
+  while (held_.next_due() <= now()) write(held_.pop());
+  return held_.next_due();
 }
 
 void CompletionWriter::write(const Completion& completion) {
@@ -96,7 +96,9 @@ void CompletionWriter::write(const Completion& completion) {
   cqe.opcode_qpn = static_cast<std::uint32_t>(completion.wqe_opcode) << 24 | completion.qpn;
   cqe.wqe_counter = completion.wqe_counter;
   cqe.opcode_owner = mlx5::Cqe::last_byte(completion.opcode, cq.produced, entries);
-  pcie_.write_completion(cq.ring.at(cq.produced++ * kCqeBytes), cqe, qp->layout.cqn);
+  pcie_.write_completion(
+      cq.ring.at(cq.produced++ * kCqeBytes), cqe, qp->layout.cqn,
+      now() + environment_.cycles(environment_.profile().adapter.completion_cycles));
   ++contexts_.counters.completions;
   if (environment_.is_logging()) log(completion);
 }

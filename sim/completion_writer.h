@@ -43,13 +43,13 @@ class CompletionWriter final : public Stage {
   };
 
   Picoseconds step() override;
-  void enqueue(const Completion& completion, Picoseconds& last_of_its_queue);
+  void enqueue(const Completion& completion, Picoseconds& held_until);
   void write(const Completion& completion);
   void log(const Completion& completion) const;
 
   Contexts& contexts_;
   Pcie& pcie_;
-  Agenda<Completion> completions_;
+  Agenda<Completion> held_;
 };
 
 }  // namespace weir::sim

@@ -36,7 +36,7 @@ struct Requester {
   bool backs_off = false;  // After an RNR NAK, until the deadline.
   Picoseconds deadline = kNoTime;
   Picoseconds timer = kNoTime;  // When the deadline is next looked at.
-  Picoseconds last_completion = 0;
+  Picoseconds completions_held_until = 0;
 
   Request& numbered(std::uint64_t number) { return requests[number - retired]; }
 };
@@ -55,7 +55,7 @@ struct Responder {
   std::uint64_t address = 0;
   PacketPointer withheld{};  // Torn placement: the first packet, which is placed last.
 
-  Picoseconds last_completion = 0;
+  Picoseconds completions_held_until = 0;
 };
 
 struct QueuePairContext {

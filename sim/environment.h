@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -30,9 +31,13 @@ class Environment {
     return count * profile_.adapter.clock_period;
   }
 
-  // A copy of the kernel's time, which the kernel and each stage bring up to date.
+  // The model's time. It is the kernel's, or later while a stage runs ahead of the kernel.
   [[nodiscard]] Picoseconds now() const { return now_; }
-  void set_now(Picoseconds now) { now_ = now; }
+  void advance_to(Picoseconds time) { now_ = std::max(now_, time); }
+
+  // No stage runs ahead as far as this, because the kernel is to return first.
+  [[nodiscard]] Picoseconds horizon() const { return horizon_; }
+  void set_horizon(Picoseconds time) { horizon_ = time; }
 
   void set_adversity(const Adversity& adversity) { adversity_ = adversity; }
   Random& random() { return random_; }
@@ -81,6 +86,7 @@ class Environment {
   Adversity adversity_;
   Random random_;
   Picoseconds now_ = 0;
+  Picoseconds horizon_ = 0;
   std::uint64_t digest_ = 0;
   std::vector<std::string> violations_;
 };

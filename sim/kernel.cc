@@ -42,11 +42,12 @@ Kernel::~Kernel() {
 
 Kernel::End Kernel::run(Picoseconds until) {
   const auto advance = [&](sc_core::sc_starvation_policy policy) {
-    sc_core::sc_start(duration(until - environment_.now()), policy);
-    environment_.set_now(context_->time_stamp().value());
+    sc_core::sc_start(duration(until - context_->time_stamp().value()), policy);
+    environment_.advance_to(context_->time_stamp().value());
   };
   started_ = true;
   stopped_ = false;
+  environment_.set_horizon(until);
   advance(sc_core::SC_EXIT_ON_STARVATION);
   if (stopped_) return End::kStopped;
   if (!sc_core::sc_pending_activity(context_.get())) return End::kNothingLeft;
@@ -56,6 +57,7 @@ Kernel::End Kernel::run(Picoseconds until) {
 
 void Kernel::stop() {
   stopped_ = true;
+  environment_.set_horizon(0);
   sc_core::sc_pause();
 }
 
@@ -68,14 +70,23 @@ Stage::Stage(const sc_core::sc_module_name& name, Environment& environment)
 
 void Stage::activate() {
   const Picoseconds time = simcontext()->time_stamp().value();
-  environment_.set_now(time);
+  environment_.advance_to(time);
   if (late_at_ <= time) late_at_ = kNoTime;
   const Picoseconds still_pending = soon_at_ > time ? soon_at_ : kNoTime;
 
   soon_at_ = 0;  // Whatever is added meanwhile, step() accounts for.
-  const Picoseconds next = step();
+  Picoseconds next = step();
+  for (; is_first(next); next = step()) environment_.advance_to(next);
   soon_at_ = still_pending;
   wake_at(next);
+}
+
+// If nothing else happens before then, a round through the kernel would change only its clock.
+bool Stage::is_first(Picoseconds time) {
+  if (time >= environment_.horizon() || simcontext()->pending_activity_at_current_time())
+    return false;
+  sc_core::sc_time other;
+  return !simcontext()->next_time(other) || time < other.value();
 }
 
 void Stage::schedule(Picoseconds time) {
@@ -83,12 +94,13 @@ void Stage::schedule(Picoseconds time) {
   constexpr Picoseconds kLatest = kSecond;  // Bounds the life of an overridden notification.
 
   const Picoseconds delay = std::min(time - std::min(time, now()), kLatest);
+  const Picoseconds lead = now() - simcontext()->time_stamp().value();
   if (delay <= kSoon) {
     soon_at_ = now() + delay;
-    soon_.notify(duration(delay));
+    soon_.notify(duration(lead + delay));
   } else if (now() + delay < late_at_) {
     late_at_ = now() + delay;
-    late_.notify(duration(delay));
+    late_.notify(duration(lead + delay));
   }
 }
 

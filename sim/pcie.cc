@@ -32,8 +32,8 @@ Picoseconds Pcie::write_register(std::uint32_t bytes) const {
   return now() + environment_.profile().pcie.mmio_latency + transfer_time(bytes, kWriteHeaderBytes);
 }
 
-Pcie::Write& Pcie::post(std::uint32_t bytes, Picoseconds gap) {
-  to_host_free_at_ = std::max(to_host_free_at_, now()) + transfer_time(bytes, kWriteHeaderBytes);
+Pcie::Write& Pcie::post(Picoseconds start, std::uint32_t bytes, Picoseconds gap) {
+  to_host_free_at_ = std::max(to_host_free_at_, start) + transfer_time(bytes, kWriteHeaderBytes);
   const Picoseconds landing =
       to_host_free_at_ + environment_.profile().pcie.write_latency + environment_.delay();
   last_landing_ = std::max(last_landing_, landing) + gap;
@@ -44,15 +44,16 @@ Pcie::Write& Pcie::post(std::uint32_t bytes, Picoseconds gap) {
 
 void Pcie::write_payload(std::byte* destination, PacketPointer packet, std::uint32_t begin,
                          std::uint32_t end, Picoseconds gap) {
-  Write& write = post(end - begin, gap);
+  Write& write = post(now(), end - begin, gap);
   write.destination = destination;
   write.packet = std::move(packet);
   write.begin = begin;
   write.end = end;
 }
 
-void Pcie::write_completion(std::byte* destination, const mlx5::Cqe& cqe, std::uint32_t cqn) {
-  Write& write = post(sizeof cqe, 0);
+void Pcie::write_completion(std::byte* destination, const mlx5::Cqe& cqe, std::uint32_t cqn,
+                            Picoseconds start) {
+  Write& write = post(start, sizeof cqe, 0);
   write.destination = destination;
   write.cqn = cqn;
   write.cqe = cqe;

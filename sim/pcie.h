@@ -26,7 +26,8 @@ class Pcie final : public Stage {
                      std::uint32_t end, Picoseconds gap);
 
   // An armed queue raises its event when the CQE lands, as the interrupt is a write behind it.
-  void write_completion(std::byte* destination, const mlx5::Cqe& cqe, std::uint32_t cqn);
+  void write_completion(std::byte* destination, const mlx5::Cqe& cqe, std::uint32_t cqn,
+                        Picoseconds start);
 
   void land_all() { land_until(kNoTime - 1); }
 
@@ -43,7 +44,7 @@ class Pcie final : public Stage {
   Picoseconds step() override;
   void land_until(Picoseconds time);
   void land_completion(const Write& write);
-  Write& post(std::uint32_t bytes, Picoseconds gap);
+  Write& post(Picoseconds start, std::uint32_t bytes, Picoseconds gap);
   [[nodiscard]] Picoseconds transfer_time(std::uint32_t bytes, std::uint32_t header_bytes) const;
 
   Contexts& contexts_;

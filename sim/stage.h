@@ -11,7 +11,7 @@ class Stage : public sc_core::sc_module {
  public:
   // Makes sure that step() runs no later than then.
   void wake_at(Picoseconds time) {
-    if (time < soon_at_) schedule(time);
+    if (time < soon_at_ && time < late_at_) schedule(time);
   }
 
  protected:
@@ -28,6 +28,7 @@ class Stage : public sc_core::sc_module {
   SC_HAS_PROCESS(Stage);
 
   void activate();
+  bool is_first(Picoseconds time);
   void schedule(Picoseconds time);
 
   // An overridden notification stays in the kernel's heap until its time. With one event, each
