@@ -63,12 +63,13 @@ TEST_P(Contract, TheIpv6WildcardTakesBothFamilies) {
   EXPECT_TRUE(carries_a_message(client, server));
 }
 
-TEST_P(Contract, AnAcceptorForIpv6OnlyLeavesItsPortToIpv4) {
-  const auto ipv6 = server_host.transport.listen(Address::parse("[::]:0").value(), 8, true).value();
-  acceptor =
-      server_host.transport.listen(Address{}.with_port(ipv6->local_address().port()), 8).value();
-  connect();
-  EXPECT_TRUE(carries_a_message(client, server));
+TEST_P(Contract, OnlyAnAcceptorForIpv6AloneLeavesItsPortToIpv4) {
+  Transport& transport = server_host.transport;
+  for (const bool only_ipv6 : {false, true}) {
+    const auto ipv6 = transport.listen(Address::parse("[::]:0").value(), 8, only_ipv6).value();
+    const Address ipv4 = Address{}.with_port(ipv6->local_address().port());
+    EXPECT_EQ(static_cast<bool>(transport.listen(ipv4, 8)), only_ipv6);
+  }
 }
 
 TEST_P(Contract, EachEndKnowsBothAddressesBeforeItIsConnected) {
