@@ -5,7 +5,11 @@ package(default_visibility = ["//:__subpackages__"])
 
 cc_library(
     name = "fmt",
-    linkopts = ["-lfmt"],
+    # In the other order, gold exports from a library what libfmt needs of libstdc++.
+    linkopts = [
+        "-lstdc++",
+        "-lfmt",
+    ],
 )
 
 cc_library(

@@ -1,0 +1,46 @@
+load("//tools/bazel:rules.bzl", "weir_binary", "weir_library", "weir_test")
+
+weir_library(
+    name = "rsocket",
+    srcs = [
+        "calls.cc",
+        "conventions.h",
+        "iomap.cc",
+        "iomap.h",
+        "options.cc",
+    ],
+    hdrs = ["repoll.h"],
+    deps = [
+        "//tools/posix",
+        "//tools/settings",
+    ],
+    alwayslink = True,
+)
+
+weir_binary(
+    name = "libweir-rsocket.so",
+    additional_linker_inputs = ["exports.map"],
+    linkopts = [
+        "-Wl,-soname,libweir-rsocket.so.0",
+        "-Wl,--version-script=$(location exports.map)",
+        "-Wl,-z,nodelete",  # A thread and exit handlers outlive dlclose().
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [":rsocket"],
+)
+
+weir_test(
+    name = "rsocket_test",
+    deps = [
+        ":rsocket",
+        "//tools/stand_in",
+    ],
+)
+
+weir_test(
+    name = "exports_test",
+    data = [":libweir-rsocket.so"],
+    tags = ["no-sanitizer"],  # An instrumented library cannot be preloaded.
+    deps = ["//tools/testing:shell"],
+)
