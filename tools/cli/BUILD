@@ -3,6 +3,7 @@ load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary", "weir_library", "w
 weir_binary(
     name = "weir",
     srcs = ["main.cc"],
+    data = ["//tools/preload:libweir-preload.so"],
     visibility = ["//visibility:public"],
     deps = [
         ":cat",
@@ -195,4 +196,16 @@ weir_library(
 weir_test(
     name = "weir_test",
     data = [":weir"],
+)
+
+weir_test(
+    name = "operations_test",
+    data = [":weir"],
+    tags = ["no-sanitizer"],  # An instrumented library cannot be preloaded.
+    deps = [
+        ":doctor",
+        ":stat",
+        "//core/transport",
+        "//tools/testing:shell",
+    ],
 )

@@ -258,6 +258,7 @@ void add_variable(CLI::App& app, const settings::Variable& variable, RunCommand&
     blame(variable.flag, [&] { variable.apply(units::trim(text), scratch); });
     std::string& value = command.variables[variable.name];
     value = variable.holds_rules && !value.empty() ? value + ',' + text : text;
+    if (variable.value_name == nullptr && text == "true") value = "1";
   };
   CLI::Option* const option = variable.value_name == nullptr
                                   ? app.add_flag(variable.flag)

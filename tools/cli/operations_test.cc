@@ -1,0 +1,210 @@
+// weir run, weir stat and weir doctor. The guest's jobs try them with a device.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "core/transport/errors.h"
+#include "tools/cli/doctor.h"
+#include "tools/cli/stat.h"
+#include "tools/testing/shell.h"
+
+namespace weir::cli {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::MatchesRegex;
+using Verdict = Finding::Verdict;
+
+class Command : public tests::ShellTest {
+ protected:
+  Command() {
+    export_path("WEIR", "tools/cli/weir");
+    export_path("PRELOAD", "tools/preload/libweir-preload.so");
+  }
+
+  void fails(const std::string& script, int status, const std::string& cause) const {
+    const Printed printed = shell(script);
+    EXPECT_EQ(printed.status, status) << script;
+    EXPECT_EQ(printed.out, "") << script;
+    EXPECT_THAT(printed.err, HasSubstr(cause));
+    EXPECT_THAT(printed.err, MatchesRegex("weir: [^\n]+; [^\n]+\n"));
+  }
+};
+
+TEST_F(Command, RunLoadsThePreloadAndPassesOnTheStatus) {
+  EXPECT_THAT(succeeds("$WEIR run -- cat /proc/self/maps"), HasSubstr("libweir-preload.so"));
+  EXPECT_EQ(shell("$WEIR run -- sh -c 'exit 42'").status, 42);
+}
+
+TEST_F(Command, RunLeavesTheArgumentsAlone) {
+  EXPECT_EQ(succeeds("$WEIR run -- printf '%s|' '[a,b]' '' --help --sq -- stat"),
+            "[a,b]||--help|--sq|--|stat|");
+  EXPECT_EQ(succeeds("$WEIR run --sq 16 printf '%s|' '[a,b]' --help -- stat"),
+            "[a,b]|--help|--|stat|");
+}
+
+TEST_F(Command, RunLeavesSignalsAndDescriptorsAlone) {
+  const std::string look = "sh -c 'grep ^Sig[BI] /proc/self/status; ls /proc/self/fd'";
+  EXPECT_EQ(succeeds("$WEIR run -- " + look), succeeds(look));
+}
+
+TEST_F(Command, RunTurnsEachFlagIntoItsVariable) {
+  EXPECT_EQ(succeeds(R"(WEIR_SQ=99 WEIR_ONLY=7 $WEIR run --require-rdma --only 1 --only 2-3 \
+                          --except 192.0.2.0/24 --connect-timeout 1s --log /dev/null --sndbuf 64k \
+                          --rcvbuf=1M --sq 16 --rq 17 --inline 0 -- env | grep ^WEIR_ | sort)"),
+            "WEIR_CONNECT_TIMEOUT=1s\nWEIR_EXCEPT=192.0.2.0/24\nWEIR_INLINE=0\nWEIR_LOG=/dev/null\n"
+            "WEIR_ONLY=1,2-3\nWEIR_RCVBUF=1M\nWEIR_REQUIRE_RDMA=1\nWEIR_RQ=17\nWEIR_SNDBUF=64k\n"
+            "WEIR_SQ=16\n");
+}
+
+TEST_F(Command, RunKeepsOtherPreloadsAndAddsItsOwnOnce) {
+  EXPECT_THAT(succeeds("LD_PRELOAD=libm.so.6 $WEIR run -- $WEIR run -- printenv LD_PRELOAD"),
+              MatchesRegex("libm.so.6:[^:]*/libweir-preload.so\n"));
+}
+
+TEST_F(Command, RunNamesABadVariableOnceAndGoesOn) {
+  const Printed printed = shell("WEIR_ONLY=http $WEIR run -- $WEIR run -- printenv WEIR_EXCEPT");
+  EXPECT_EQ(printed.status, 0);
+  EXPECT_EQ(printed.out, "*\n");
+  EXPECT_THAT(printed.err, MatchesRegex("weir: WEIR_ONLY: 'http' is not a port[^\n]*\n"));
+}
+
+TEST_F(Command, RunFindsTheLibraryOfAnInstalledTree) {
+  succeeds("mkdir -p 'my tree'/{bin,lib}; cp $WEIR 'my tree/bin'; ln -s 'my tree/bin/weir' link");
+  fails("./link run -- true", 1, "cannot find libweir-preload.so");
+  EXPECT_THAT(succeeds("cp $PRELOAD 'my tree/lib'; ./link run -- cat /proc/self/maps"),
+              HasSubstr("/my tree/lib/libweir-preload.so"));
+}
+
+TEST_F(Command, RunRefusesBadUsage) {
+  fails("$WEIR run", 2, "no command");
+  fails("$WEIR run --", 2, "no command");
+  fails("$WEIR run --fast -- echo ran", 2, "no option --fast");
+  fails("$WEIR run --sq 7 -- echo ran", 2, "--sq: cannot use '7'");
+  fails("$WEIR run --only 192.0.2.0/33 -- echo ran", 2, "--only: '192.0.2.0/33'");
+  fails("$WEIR run -- no-such-program", 127, "cannot run 'no-such-program'");
+  fails("touch text; $WEIR run -- ./text", 126, "Permission denied");
+}
+
+TEST_F(Command, RunWarnsOfAProgramThatItCannotEnter) {
+  succeeds("echo 'int main(void) { return 0; }' | gcc -static -x c - -o alone");
+  fails("$WEIR run --require-rdma -- ./alone", 0, "./alone is statically linked");
+  EXPECT_EQ(shell("$WEIR run --require-rdma -- true").err, "");
+}
+
+TEST_F(Command, DoctorWorksWithNoDevice) {
+  if (std::filesystem::exists("/dev/infiniband")) GTEST_SKIP() << "This host has an RDMA device.";
+  const Printed printed = shell("WEIR_SQ=lots $WEIR doctor");
+  EXPECT_EQ(printed.status, 1);
+  EXPECT_EQ(printed.err, "");
+  EXPECT_THAT(printed.out,
+              ContainsRegex("no RDMA device found[^\n]*\n +To fix: [^\n]*rdma link add"));
+  EXPECT_THAT(printed.out, ContainsRegex("warning +setting +WEIR_SQ"));
+  EXPECT_THAT(printed.out, ContainsRegex("ok +preload"));
+  EXPECT_THAT(shell("$WEIR doctor --json").out, HasSubstr("\"ready\": false"));
+}
+
+std::vector<status::Line> three_sockets() {
+  using status::Path;
+  using status::State;
+  const Address here = Address::parse("192.0.2.1:80").value();
+  const Address there = Address::parse("192.0.2.2:4000").value();
+  return {{7, "web", {3, State::kListening, Path::kRdmaAndTcp, here}},
+          {7, "web", {4, State::kConnected, Path::kRdma, here, there}, 1000, 20, 3, 124, 5, 6},
+          {7, "web\xc3", {5, State::kConnected, Path::kTcp, here, there, "no route"}, 1, 2}};
+}
+
+TEST(Stat, PrintsATable) {
+  EXPECT_EQ(as_text(three_sockets()),
+            "Program  PID/FD  State      Local         Peer            "
+            "Recv-Q  Send-Q  Received  Sent  Credits  Stalls  Path\n"
+            "web      7/3     listening  192.0.2.1:80  *               "
+            "     -       -         -     -        -       -  rdma+tcp\n"
+            "web      7/4     connected  192.0.2.1:80  192.0.2.2:4000  "
+            "     5       6        20  1000      124       3  rdma\n"
+            "web\xc3     7/5     connected  192.0.2.1:80  192.0.2.2:4000  "
+            "     0       0         2     1        -       -  tcp (no route)\n");
+}
+
+TEST(Stat, PrintsJson) {
+  const std::string json = as_json(three_sockets());
+  for (const char* part : {R"("version": 1)", R"("path": "rdma+tcp")", R"("bytes_sent": 1000)",
+                           R"("bytes_received": 20)", R"("credit_stalls": 3)", R"("credits": 124)",
+                           R"("credits": null)", R"("reason": "no route")"}) {
+    EXPECT_THAT(json, HasSubstr(part));
+  }
+  EXPECT_THAT(as_json(std::vector<status::Line>{}), HasSubstr(R"("connections": [])"));
+}
+
+class Doctor : public testing::Test {
+ protected:
+  Survey::Device& device() { return survey_.devices[0]; }
+  Survey::Port& port() { return device().ports[0]; }
+
+  void expect_only(Verdict verdict, const std::string& check, const std::string& fix) const {
+    Diagnosis diagnosis = diagnose(survey_);
+    EXPECT_EQ(diagnosis.is_ready(), verdict != Verdict::kProblem);
+    std::erase_if(diagnosis.findings, [](const Finding& f) { return f.verdict == Verdict::kOk; });
+    ASSERT_EQ(diagnosis.findings.size(), 1) << as_text(diagnosis);
+    EXPECT_EQ(diagnosis.findings[0].verdict, verdict);
+    EXPECT_EQ(diagnosis.findings[0].check, check);
+    EXPECT_THAT(diagnosis.findings[0].fix, HasSubstr(fix));
+  }
+
+  const Survey::Port working_{
+      1, true, false, "RoCE", 4096, {Address::parse("192.0.2.1:0").value()}, Status{}};
+  Survey survey_{.devices = {{.name = "mlx5_0", .ports = {working_}}}, .preload_library = "/lib"};
+};
+
+TEST_F(Doctor, HasNothingToFixOnAHealthyHost) {
+  const std::string text = as_text(diagnose(survey_));
+  EXPECT_THAT(text, HasSubstr("mlx5_0/1 has 192.0.2.1\n"));
+  EXPECT_THAT(text, HasSubstr("RDMA works on this host."));
+  EXPECT_THAT(text, testing::Not(HasSubstr("To fix")));
+}
+
+TEST_F(Doctor, TellsWhyADeviceCannotBeOpened) {
+  device() = {.name = "mlx5_0", .open_error = EACCES};
+  expect_only(Verdict::kProblem, "permissions", "/dev/infiniband");
+  device().open_error = ENODEV;
+  expect_only(Verdict::kProblem, "device", "ibverbs-providers");
+  device().has_file = false;
+  expect_only(Verdict::kProblem, "device", "ib_uverbs");
+}
+
+TEST_F(Doctor, BlamesTheManagerAndNotTheAddress) {
+  port() = {.number = 1, .is_active = true};
+  survey_.manager_error = ENOENT;
+  expect_only(Verdict::kProblem, "device", "rdma_ucm");
+  survey_.manager_error = EACCES;
+  expect_only(Verdict::kProblem, "permissions", "/dev/infiniband");
+}
+
+TEST_F(Doctor, TellsWhatAPortLacks) {
+  port() = {.number = 1, .fabric = "InfiniBand"};
+  expect_only(Verdict::kProblem, "port", "cable");
+  port().awaits_subnet_manager = true;
+  expect_only(Verdict::kProblem, "port", "opensm");
+  port().is_active = true;
+  expect_only(Verdict::kProblem, "address", "ib_ipoib");
+}
+
+TEST_F(Doctor, OnlyWarnsOfASparePort) {
+  device().ports.push_back({.number = 2});
+  expect_only(Verdict::kWarning, "port", "cable");
+}
+
+TEST_F(Doctor, WarnsOfLittleLockedMemory) {
+  survey_.locked_memory_limit = 8 << 20;
+  expect_only(Verdict::kWarning, "locked memory", "ulimit -l");
+}
+
+TEST_F(Doctor, GivesTheCureOfAFailedTransfer) {
+  port().transfer = Status(transport::kLockedMemoryLimit);
+  expect_only(Verdict::kProblem, "transfer", "ulimit -l");
+}
+
+}  // namespace
+}  // namespace weir::cli
