@@ -75,3 +75,14 @@ weir_test(
         "//backends/verbs",
     ],
 )
+
+weir_test(
+    name = "libc_threads_test",
+    size = "medium",
+    tags = ["threads"],
+    deps = [
+        ":stand_in",
+        "//tools/posix",
+        "//tools/preload:libc_face",
+    ],
+)
