@@ -126,6 +126,16 @@ void share_for_spawn(bool all) {
   }
 }
 
+void lend_listeners() {
+  const Inside inside;
+  for (const int fd : table::known_numbers()) {
+    with_socket(fd, [fd](Socket& socket) {
+      if (socket.stage() == Socket::Stage::kListening && libc::fcntl(fd, F_GETFD) == 0)
+        socket.share(false);
+    });
+  }
+}
+
 bool has_started() { return Process::if_made() != nullptr; }
 
 void finish_process() {

@@ -12,11 +12,10 @@ namespace weir::posix {
 Status Listener::open(bool may_wait) {
   const std::scoped_lock lock(mutex_);
   const Status status = take_door();
+  if (!status) give_up(status.error());
   wants_door_ = status || (may_wait && status.error().code() == std::errc::address_in_use);
-  if (status) return status;
-  settings::log("{} listens on TCP only: {}", terms_.address.to_string(), status.error().message());
-  publish(status.error().message());
-  if (wants_door_) enlist();
+  is_tcp_only_ = !wants_door_;
+  if (wants_door_ && !door_) enlist();
   return status;
 }
 
@@ -38,8 +37,9 @@ void Listener::use() {
   if (is_present_) return;
   const std::scoped_lock lock(mutex_);
   is_present_ = true;
-  if (!hall_) return;
+  if (is_tcp_only_) return;
   wants_door_ = true;
+  if (!hall_ && (door_ || seek_door() == kNever)) return;
   enlist();
   if (is_enlisted_) tend();
 }
@@ -84,7 +84,19 @@ void Listener::close() {
   wake();
 }
 
+void Listener::suspend() {
+  const std::scoped_lock lock(mutex_);
+  close_ports();
+}
+
+void Listener::resume() {
+  const std::scoped_lock lock(mutex_);
+  if (!wants_door_ || (seek_door() == kNever && !hall_)) return;
+  enlist();
+}
+
 Result<Listener::Port> Listener::open_port(const Address& address) {
+  if (Status usable = Process::check_rdma(); !usable) return usable.error();
   Result<Port> port = sockets::ListeningPort::listen(Process::get().progress(), unmapped(address),
                                                      terms_.settings, terms_.backlog);
   if (!port) return port;
@@ -110,6 +122,13 @@ Status Listener::take_door() {
   publish(nullptr);
   socket_->wake();
   return {};
+}
+
+void Listener::give_up(Error error) {
+  settings::log("{} listens on TCP only: {}", terms_.address.to_string(), error.message());
+  publish(error.message());
+  is_tcp_only_ = true;
+  wants_door_ = false;
 }
 
 void Listener::publish(const char* reason) {
@@ -150,14 +169,20 @@ Listener::Arrival Listener::take_fetched() {
   return {.connection = std::move(fetched_), .ends = ends};
 }
 
-void Listener::finish() {
-  is_finished_ = true;
+void Listener::close_ports() {
   close_port(door_);
   close_port(side_port_);
   if (fetched_) std::exchange(fetched_, nullptr)->abort();
   for (Member& member : members_) hang_up(member.line);
   members_.clear();
   hang_up(line_);
+  is_member_ = false;
+  retry_delay_ = next_try_ = {};
+}
+
+void Listener::finish() {
+  is_finished_ = true;
+  close_ports();
   hang_up(office_);
   entry_.withdraw();
 }

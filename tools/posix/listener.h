@@ -62,9 +62,18 @@ class Listener final : public Chore, public std::enable_shared_from_this<Listene
   // What was not accepted goes to the other processes, or is reset if there are none.
   void close();
 
+  // Around the closing of this process's devices.
+  void suspend();
+  void resume();
+
   // listener_sharing.cc
 
   void share();
+
+  // A program that cannot join is given the socket. Unless a process that has joined is accepting,
+  // the RDMA port is given up, so that clients come by TCP or to that program's own Weir.
+  void lend();
+
   std::shared_ptr<Listener> make_heir(File& socket);
   std::optional<Time> step() override;
 
@@ -80,15 +89,18 @@ class Listener final : public Chore, public std::enable_shared_from_this<Listene
   Result<Port> open_port(const Address& address);
   void close_port(Port& port);
   Status take_door();
+  void give_up(Error error);
   void publish(const char* reason);
   bool fetch();
   Arrival take_fetched();
+  void close_ports();
   void finish();
 
   void enlist();
   Time tend();
   Time seek_door();
   void tend_members();
+  void yield_door();
   void tell_doorkeeper();
   Time spill();
   void hang_up(OwnDescriptor& line);
@@ -104,6 +116,7 @@ class Listener final : public Chore, public std::enable_shared_from_this<Listene
   Time fetched_at_{};
   std::atomic<bool> is_present_ = false;  // Whether this process takes its turn.
   bool wants_door_ = false;
+  bool is_tcp_only_ = false;
   bool is_enlisted_ = false;
   bool is_finished_ = false;
 

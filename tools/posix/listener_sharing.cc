@@ -41,12 +41,27 @@ bool receive_numbers(int line, Take take) {
 
 void Listener::share() {
   const std::scoped_lock lock(mutex_);
-  if (hall_ || !wants_door_) return;
+  if (hall_ || is_tcp_only_) return;
   std::tie(hall_, office_) = make_pair(SOCK_SEQPACKET, InChild::kKept);
-  if (!hall_) return;
+  if (!hall_ || !wants_door_) return;
   enlist();
   watch(*hall_);
   watch(*office_);
+}
+
+void Listener::lend() {
+  const std::scoped_lock lock(mutex_);
+  if (wants_door_ || !hall_) return yield_door();
+  // A message with no line asks the doorkeeper to do so.
+  libc::sendto(*hall_, &kTag, 1, MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
+}
+
+void Listener::yield_door() {
+  if (is_present_ || !members_.empty() || is_tcp_only_) return;
+  settings::log("{} goes to another program", terms_.address.to_string());
+  wants_door_ = false;
+  close_ports();
+  publish("it was given to another program");
 }
 
 std::shared_ptr<Listener> Listener::make_heir(File& socket) {
@@ -105,9 +120,13 @@ Time Listener::seek_door() {
 
   const Status status = take_door();
   if (status || status.error().code() != std::errc::address_in_use) {
-    // Without the right to a low port, a process can still be referred to.
     if (status) hang_up(line_);
-    if (status || !hall_) return kNever;
+    if (status) return kNever;
+    // Without the right to a low port, a process can still be referred to.
+    if (!hall_) {
+      give_up(status.error());
+      return kNever;
+    }
   }
   if (hall_ && !line_) {
     auto [near, far] = make_pair(SOCK_SEQPACKET);
@@ -123,7 +142,10 @@ Time Listener::seek_door() {
 
 void Listener::tend_members() {
   std::byte tag{};
-  for (OwnDescriptor line; receive_descriptor(*office_, {&tag, 1}, 0, line) > 0 && line;) {
+  bool is_lent = false;
+  for (OwnDescriptor line; receive_descriptor(*office_, {&tag, 1}, 0, line) > 0;) {
+    is_lent |= !line;
+    if (!line) continue;
     send_number(*line, 0);
     watch(*line);
     members_.push_back({std::move(line)});
@@ -139,6 +161,7 @@ void Listener::tend_members() {
   std::erase_if(members_, [](const Member& member) { return !member.line; });
   if (is_present_) ports.push_back(door_->local_address().port());
   door_->refer_to(std::move(ports));
+  if (is_lent) yield_door();
 }
 
 void Listener::tell_doorkeeper() {

@@ -16,6 +16,11 @@ namespace {
 
 constinit std::atomic<Process*> current = nullptr;
 constinit std::atomic<int> threads = 0;
+constinit std::atomic<pid_t> without_rdma = 0;  // Not inherited.
+
+constexpr Error kCredentialsDiffer{
+    std::errc::permission_denied,
+    "the process changed its user or group after it started threads; start it as that user"};
 
 bool has_device() {
   int count = 0;
@@ -34,6 +39,10 @@ int place_descriptor(int fd, bool is_librdmacms) {
 bool may_accelerate() {
   const Inside inside;
   static const bool kMay = settings::current().require_rdma || has_device();
+  if (const Status usable = Process::check_rdma(); kMay && !usable) {
+    settings::log("no RDMA: {}", usable.error().message());
+    return settings::current().require_rdma;
+  }
   return kMay;
 }
 
@@ -72,13 +81,16 @@ class Process::Runtime final : public transport::Runtime {
   verbs::PosixRuntime posix_;
 };
 
+Process::Rdma::Rdma(transport::Runtime& runtime)
+    : progress(transport, runtime, {.spin = spin_time()}) {
+  transport.place_descriptors_with(place_descriptor);
+}
+
 Process::Process()
     : pid_(getpid()),
       runtime_(std::make_unique<Runtime>()),
-      progress_(transport_, *runtime_, {.spin = spin_time()}),
-      service_(*runtime_) {
-  transport_.place_descriptors_with(place_descriptor);
-}
+      rdma_(std::make_unique<Rdma>(*runtime_)),
+      service_(*runtime_) {}
 
 Process& Process::get() {
   if (Process* made = current.load(std::memory_order_acquire)) return *made;
@@ -100,6 +112,17 @@ void Process::start_afresh() {
   static auto& all = *new std::vector<Process*>;
   threads = 0;
   current = all.emplace_back(new Process);
+}
+
+void Process::give_up_rdma() { without_rdma = getpid(); }
+
+Status Process::check_rdma() {
+  return without_rdma != 0 && without_rdma == getpid() ? kCredentialsDiffer : Status{};
+}
+
+void Process::close_devices() {
+  progress().finish();
+  if (check_rdma()) rdma_ = std::make_unique<Rdma>(*runtime_);  // No other thread can be using it.
 }
 
 bool Process::is_ours() const { return pid_ == getpid(); }

@@ -36,8 +36,15 @@ class Process {
   // False in a child that was made behind Weir's back, as by clone().
   [[nodiscard]] bool is_ours() const;
 
-  verbs::Transport& transport() { return transport_; }
-  sockets::Progress& progress() { return progress_; }
+  // After a change of credentials, threads that were already running cannot share a device.
+  static void give_up_rdma();
+  static Status check_rdma();
+
+  // Drains and closes every connection. What comes next opens the devices anew.
+  void close_devices();
+
+  verbs::Transport& transport() { return rdma_->transport; }
+  sockets::Progress& progress() { return rdma_->progress; }
   Service& service() { return service_; }
   Fallbacks& fallbacks() { return fallbacks_; }
 
@@ -54,13 +61,19 @@ class Process {
  private:
   class Runtime;
 
+  struct Rdma {
+    explicit Rdma(transport::Runtime& runtime);
+
+    verbs::Transport transport;
+    sockets::Progress progress;
+  };
+
   Process();
 
   const pid_t pid_;
   std::atomic<pid_t> exiting_thread_ = 0;
   std::unique_ptr<transport::Runtime> runtime_;
-  verbs::Transport transport_;
-  sockets::Progress progress_;
+  std::unique_ptr<Rdma> rdma_;
   Service service_;
   Fallbacks fallbacks_;
 

@@ -77,13 +77,23 @@ void Service::stop() {
   if (thread) bell_->ring();
 }
 
+void Service::resume() {
+  is_stopping_ = false;
+  if (!epoll_ || !start()) return;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [id, chore] : chores_) due_.insert(id);
+  bell_->ring();
+}
+
 bool Service::start() {
   const std::scoped_lock lock(start_mutex_);
   if (thread_ || is_stopping_) return !is_stopping_;
-  epoll_ = OwnDescriptor(libc::epoll_create1(EPOLL_CLOEXEC));
-  bell_ = std::make_unique<Bell>();
-  if (!epoll_ || bell_->fd() < 0) return false;
-  add_to(*epoll_, bell_->fd(), EPOLLIN | EPOLLET, kBellId);
+  if (!epoll_) {
+    bell_ = std::make_unique<Bell>();
+    if (bell_->fd() >= 0) epoll_ = OwnDescriptor(libc::epoll_create1(EPOLL_CLOEXEC));
+    if (!epoll_) return false;
+    add_to(*epoll_, bell_->fd(), EPOLLIN | EPOLLET, kBellId);
+  }
   thread_ = runtime_.spawn("weir-service", [this] { run(); });
   return thread_ != nullptr;
 }

@@ -61,7 +61,10 @@ class Service {
   std::mutex& step_mutex() { return step_mutex_; }
 
   [[nodiscard]] bool has_thread();
+
+  // Chores wait meanwhile.
   void stop();
+  void resume();
 
  private:
   friend class Chore;

@@ -42,7 +42,7 @@ Socket::Socket(int family, Paths paths, bool is_nonblocking)
 
 std::shared_ptr<Socket> Socket::adopt(int fd) {
   const std::optional<Ends> ends = Relay::ends_of(fd);
-  if (!ends) return nullptr;
+  if (!ends) return adopt_listener(fd);
   auto socket =
       std::make_shared<Socket>(ends->local.as_sockaddr()->sa_family, Paths::kEither, false);
   socket->ends_ = *ends;
@@ -116,6 +116,27 @@ bool Socket::close_for_exit() {
   return has_relay;
 }
 
+bool Socket::owns_connection() {
+  const std::scoped_lock lock(mutex_);
+  return paths_ == Paths::kEither && (dial_ || relay_ || (link_ && !link_->is_over()));
+}
+
+bool Socket::suspend() {
+  const std::scoped_lock lock(mutex_);
+  if (listener_) listener_->suspend();
+  if (relay_ || (!dial_ && (!link_ || link_->is_over()))) return relay_ != nullptr;
+  if (link_) link_->connection()->abort();
+  end_link(false);
+  fail_connect(ECONNRESET);
+  return true;
+}
+
+void Socket::resume() {
+  const std::scoped_lock lock(mutex_);
+  if (link_ && relay_) start_relay();  // Which reports the reset to all.
+  if (listener_) listener_->resume();
+}
+
 void Socket::share(bool by_fork) {
   if (paths_ != Paths::kEither) return;
   std::unique_lock lock(mutex_);
@@ -128,7 +149,8 @@ void Socket::share(bool by_fork) {
     changes_.sleep(seen, deadline);
     lock.lock();
   }
-  if (listener_ && by_fork) listener_->share();
+  if (listener_) by_fork ? listener_->share() : listener_->lend();
+  has_work_on_use_ = has_work_on_use_ || listener_;
   make_relay();
 }
 

@@ -41,7 +41,8 @@ class Socket final : public File {
 
   Socket(int family, Paths paths, bool is_nonblocking);
 
-  // For a descriptor that came from another process. Null unless it is the end of a relay.
+  // For a descriptor that came from another process. Null unless it is the end of a relay, or
+  // a TCP listener.
   static std::shared_ptr<Socket> adopt(int fd);
 
   // socket.cc: its place among files, and among processes.
@@ -53,7 +54,8 @@ class Socket final : public File {
   void wake() override;
   void close() override;
 
-  // Makes it ready to be copied to another process. A listener is shared only by a fork.
+  // Makes it ready to be copied to another process. Only a fork shares a listener's RDMA
+  // port; any other receiver may have no Weir.
   void share(bool by_fork);
 
   // From now on the descriptor itself carries the bytes, for code that Weir cannot intercept.
@@ -61,6 +63,12 @@ class Socket final : public File {
 
   // Closes it although it has numbers. True if those must be closed too, for a relay to end.
   bool close_for_exit();
+
+  bool owns_connection();
+
+  // Around the closing of this process's devices. suspend() is true if it reset a connection.
+  bool suspend();
+  void resume();
 
   // socket_connect.cc
 
@@ -137,6 +145,8 @@ class Socket final : public File {
   void turn_to_tcp(const char* reason);
   void confirm_fallback();
 
+  static std::shared_ptr<Socket> adopt_listener(int fd);
+  Listener::Terms terms_for(int fd, int backlog);
   Answer try_accept(int fd, int flags, Address& peer);
   int accept_by_rdma(int flags, Address& peer);
   int accept_by_tcp(int fd, int flags, Address& peer);

@@ -5,6 +5,7 @@
 
 #include "backends/verbs/clock.h"
 #include "tools/posix/libc.h"
+#include "tools/posix/process.h"
 #include "tools/posix/socket_waiting.h"
 #include "tools/posix/table.h"
 #include "tools/settings/log.h"
@@ -65,9 +66,7 @@ Answer Socket::listen(int fd, int backlog) {
     return 0;
   }
 
-  Listener::Terms terms{ends_.local, settings_, queue_size(backlog), fd, takes_tcp};
-  terms.settings.only_ipv6 = family_ == AF_INET6 && int_option(fd, IPPROTO_IPV6, IPV6_V6ONLY) != 0;
-  listener_ = std::make_shared<Listener>(terms, *this);
+  listener_ = std::make_shared<Listener>(terms_for(fd, backlog), *this);
   const Status opened = listener_->open(takes_tcp);
   const bool shares_port = opened.error().code() == std::errc::address_in_use &&
                            int_option(fd, SOL_SOCKET, SO_REUSEPORT) != 0;
@@ -80,6 +79,28 @@ Answer Socket::listen(int fd, int backlog) {
   has_work_on_use_ = true;
   enter(Stage::kListening);
   return 0;
+}
+
+// It takes the RDMA port when it is first used, so a shell that only passes it on does not.
+std::shared_ptr<Socket> Socket::adopt_listener(int fd) {
+  if (int_option(fd, SOL_SOCKET, SO_ACCEPTCONN) == 0 ||
+      int_option(fd, SOL_SOCKET, SO_PROTOCOL) != IPPROTO_TCP) {
+    return nullptr;
+  }
+  const Address address = local_address_of(fd);
+  if (!may_accelerate() || !settings::current().rules.allow_rdma(address)) return nullptr;
+  auto socket = std::make_shared<Socket>(address.as_sockaddr()->sa_family, Paths::kEither, false);
+  socket->ends_.local = address;
+  socket->listener_ = std::make_shared<Listener>(socket->terms_for(fd, SOMAXCONN), *socket);
+  socket->has_work_on_use_ = true;
+  socket->stage_ = Stage::kListening;
+  return socket;
+}
+
+Listener::Terms Socket::terms_for(int fd, int backlog) {
+  Listener::Terms terms{ends_.local, settings_, queue_size(backlog), fd, paths_ == Paths::kEither};
+  terms.settings.only_ipv6 = family_ == AF_INET6 && int_option(fd, IPPROTO_IPV6, IPV6_V6ONLY) != 0;
+  return terms;
 }
 
 Answer Socket::accept(int fd, sockaddr* address, socklen_t* length, int flags) {

@@ -1,10 +1,8 @@
 // libc's names for signal handlers, and for starting and ending processes. fork() and exit() need
 // none: they run Weir's handlers by themselves.
 #include <fcntl.h>
-#include <spawn.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstdlib>
 
 #include "tools/posix/calls.h"
@@ -16,17 +14,10 @@
 namespace weir::preload {
 namespace {
 
-using Spawn = int(pid_t*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*,
-                  char* const*, char* const*);
-
 WEIR_LIBC(_exit, void(int));
 WEIR_LIBC(daemon, int(int, int));
-WEIR_LIBC(popen, FILE*(const char*, const char*));
-WEIR_LIBC(posix_spawn, Spawn);
-WEIR_LIBC(posix_spawnp, Spawn);
 WEIR_LIBC(signal, sighandler_t(int, sighandler_t));
 WEIR_LIBC(sigset, sighandler_t(int, sighandler_t));
-WEIR_LIBC(system, int(const char*));
 WEIR_LIBC(sysv_signal, sighandler_t(int, sighandler_t));
 WEIR_LIBC(vfork, pid_t());
 
@@ -77,29 +68,6 @@ WEIR_EXPORT(int, daemon, (int keeps_folder, int keeps_streams)) {
     posix::dup2(nothing, stream);
   if (nothing > STDERR_FILENO) posix::close(nothing);
   return 0;
-}
-
-WEIR_EXPORT(int, posix_spawn,
-            (pid_t * child, const char* path, const posix_spawn_file_actions_t* actions,
-             const posix_spawnattr_t* attributes, char* const* arguments,
-             char* const* environment)) {
-  posix::share_for_spawn(actions != nullptr);
-  return posix_spawn(child, path, actions, attributes, arguments, environment);
-}
-WEIR_EXPORT(int, posix_spawnp,
-            (pid_t * child, const char* name, const posix_spawn_file_actions_t* actions,
-             const posix_spawnattr_t* attributes, char* const* arguments,
-             char* const* environment)) {
-  posix::share_for_spawn(actions != nullptr);
-  return posix_spawnp(child, name, actions, attributes, arguments, environment);
-}
-WEIR_EXPORT(int, system, (const char* command)) {
-  posix::share_for_spawn(false);
-  return system(command);
-}
-WEIR_EXPORT(FILE*, popen, (const char* command, const char* mode)) {
-  posix::share_for_spawn(false);
-  return popen(command, mode);
 }
 
 // A child that borrowed this process's memory would change its table of descriptors.

@@ -10,6 +10,7 @@
 
 #include "tools/posix/calls.h"
 #include "tools/posix/libc.h"
+#include "tools/posix/life_cycle.h"
 #include "tools/posix/rdma.h"
 #include "tools/preload/export.h"
 
@@ -258,6 +259,9 @@ WEIR_EXPORT(long, syscall, (long number, ...)) {
     case SYS_close_range:
       return posix::close_range(static_cast<unsigned>(a[0]), static_cast<unsigned>(a[1]),
                                 as_int(2));
+    case SYS_capset:  // libcap's way.
+      return posix::change_credentials(
+          [&] { return static_cast<int>(libc::syscall(number, a[0], a[1])); });
     case SYS_dup3:
       return posix::dup3(as_int(0), as_int(1), as_int(2));
     case SYS_accept4:
