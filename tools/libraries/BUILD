@@ -27,8 +27,8 @@ load("//tools/bazel:rules.bzl", "weir_binary", "weir_test")
 weir_test(
     name = "exports_test",
     data = glob(["*.symbols"]) + [
-        ":libweir-sim.so",
         ":libweir.so",
+        ":libweir-sim.so",
     ],
     tags = ["no-sanitizer"],  # Instrumented libraries need and export more.
 )
