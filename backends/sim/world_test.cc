@@ -214,6 +214,7 @@ std::uint64_t digest_of_transfer(std::uint64_t seed, const sim::Observer& observ
 TEST(Cluster, SeedAloneDecidesARun) {
   constexpr std::uint64_t kSeeds = 50;
   std::vector<std::uint64_t> digests;
+  digests.reserve(kSeeds);
   for (std::uint64_t seed = 0; seed < kSeeds; ++seed) digests.push_back(digest_of_transfer(seed));
   EXPECT_EQ(std::set(digests.begin(), digests.end()).size(), kSeeds);
 
