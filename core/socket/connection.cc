@@ -163,6 +163,7 @@ Status Connection::advance_set_up(const Event& event) {
 }
 
 void Connection::on_stream_event(const Event& event) {
+  watched_.reset();
   if (event.kind == EventKind::kCompletion) stream_->on_wakeup();
   if (event.kind == EventKind::kDisconnected) disconnect();
   if (event.kind == EventKind::kFailed) disconnect(event.error);
@@ -183,10 +184,31 @@ void Connection::tend_link() {
 }
 
 // Comes before the stream is left alone.
+// As TCP does, so that the peer does not write for ever to a socket that nobody will read.
+void Connection::refuse_late_input() {
+  stream_->watch();
+  if (state_ == State::kOpen && arrived() == *input_limit_) return;
+  input_limit_.reset();
+  if (state_ == State::kOpen) stream_->abort();
+}
+
+// A call can reap input before the progress task hears of it. If the watchers were left to wait for
+// that task, epoll could deny bytes that the program has just peeked at.
+void Connection::wake_for_reaped_input() {
+  const bool has_bytes = stream_->unread() != 0 && arrived() != watched_->arrived;
+  if (!has_bytes && has_input_ended() == watched_->has_ended) return;
+  watched_.reset();
+  wake_waiters();
+}
+
 void Connection::settle() {
   if (is_being_set_up() || !stream_) return;
+  if (input_limit_) [[unlikely]] {
+    refuse_late_input();
+  }
   stream_->settle();
   tend_link();
+  if (watched_) wake_for_reaped_input();
   if (gauges_ != nullptr) publish();
   if (state_ != State::kOpen) {
     if (stream_->is_finished()) release(kNotOpen);

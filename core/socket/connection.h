@@ -115,13 +115,28 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
     kGone,  // It holds no resource, and `error_` says why.
   };
 
+  struct Input {
+    std::uint64_t arrived;
+    bool has_ended;
+  };
+
   [[nodiscard]] bool is_being_set_up() const { return state_ < State::kOpen; }
+
+  // These two need the stream.
+  [[nodiscard]] std::uint64_t arrived() const {
+    return counters_.bytes_received + stream_->unread();
+  }
+  [[nodiscard]] bool has_input_ended() const {
+    return stream_->input_ended() || input_is_shut_ || !stream_->status();
+  }
 
   Result<protocol::Greeting> open_stream();
   Status advance_set_up(const transport::Event& event);
   void on_stream_event(const transport::Event& event);
   void disconnect(Status device_error = {});
   void tend_link();
+  void refuse_late_input();
+  void wake_for_reaped_input();
   void settle();
   void publish() const;
   void set_deadline(Duration from_now);
@@ -154,6 +169,8 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   Patience patience_;
   Gauges* gauges_ = nullptr;
   bool input_is_shut_ = false;
+  std::optional<std::uint64_t> input_limit_;  // What had arrived when both directions were shut.
+  std::optional<Input> watched_;              // What the watchers saw, until they are woken.
   bool is_shrink_scheduled_ = false;
   transport::Time deadline_ = transport::kNever;
   std::uint32_t unsent_at_last_deadline_ = 0;

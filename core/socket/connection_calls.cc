@@ -141,6 +141,7 @@ Status Connection::shutdown(Shutdown how) {
   } else {
     stream_->shut_down();
   }
+  if (input_is_shut_ && stream_->output_ended() && !input_limit_) input_limit_ = arrived();
   settle();
   wake_waiters();
   return stream_->status();
@@ -169,7 +170,8 @@ Readiness Connection::readiness(bool will_sleep) {
   if (will_sleep) stream_->watch();
   settle();
   const bool failed = !stream_->status();
-  const bool input_ended = stream_->input_ended() || input_is_shut_ || failed;
+  const bool input_ended = has_input_ended();
+  if (will_sleep) watched_ = Input{arrived(), input_ended};
   return {.readable = stream_->unread() != 0 || input_ended,
           .writable = stream_->is_writable(),
           .input_ended = input_ended,
@@ -185,8 +187,8 @@ Connection::SetUp Connection::set_up() const {
 Connection::Backlog Connection::backlog() const {
   const Lock lock = locked();
   if (state_ != State::kOpen) return {.arrived = counters_.bytes_received};
-  return {stream_->unread(), stream_->unsent(), counters_.bytes_received + stream_->unread(),
-          stream_->credit(), stream_->is_input_full()};
+  return {stream_->unread(), stream_->unsent(), arrived(), stream_->credit(),
+          stream_->is_input_full()};
 }
 
 Status Connection::map(Bytes memory, std::uint64_t offset) {

@@ -77,6 +77,11 @@ Status ListeningPort::set_settings(const Settings& settings) {
   return resolved.error();
 }
 
+void ListeningPort::set_backlog(int backlog) {
+  const Lock lock = locked();
+  backlog_ = static_cast<std::size_t>(std::max(backlog, 1));
+}
+
 void ListeningPort::refer_to(std::vector<std::uint16_t> ports) {
   const Lock lock = locked();
   referral_ports_ = std::move(ports);

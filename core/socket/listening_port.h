@@ -33,6 +33,7 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
 
   // For the connections to come.
   Status set_settings(const Settings& settings);
+  void set_backlog(int backlog);
 
   // Connectors that follow referrals go to these ports in turn. This one may be among them.
   void refer_to(std::vector<std::uint16_t> ports);
@@ -54,8 +55,8 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
   transport::Runtime& runtime_;
   const transport::EndpointId id_;
   const Address local_address_;
-  const std::size_t backlog_;
 
+  std::size_t backlog_;
   std::unique_ptr<transport::Acceptor> acceptor_;  // Until closed.
   std::deque<std::shared_ptr<Connection>> queue_;
   Settings settings_;

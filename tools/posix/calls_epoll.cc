@@ -3,6 +3,7 @@
 #include "tools/posix/calls.h"
 #include "tools/posix/epoll.h"
 #include "tools/posix/libc.h"
+#include "tools/posix/on_jump.h"
 #include "tools/posix/process.h"
 #include "tools/posix/signals.h"
 #include "tools/posix/socket.h"
@@ -30,7 +31,8 @@ bool is_untracked_set(int set, int fd) {
 
 Answer wait(int fd, epoll_event* events, int most, std::optional<Duration> timeout,
             const sigset_t* mask) {
-  const table::Reference file = table::find(fd);
+  table::Reference file = table::find(fd);
+  const OnJump on_jump([&file] { file = {}; });
   auto* const set = file.as<Epoll>();
   if (set == nullptr || most <= 0 || most > kMostEvents || !timeout) return kAskKernel;
   if (events == nullptr) return -EFAULT;

@@ -13,12 +13,12 @@ namespace weir::posix {
 namespace {
 
 // What the kernel would say of these buffers before it looked at the socket.
-int check(const iovec* pieces, std::size_t count, int too_many) {
+int check(const iovec* pieces, std::size_t count, int too_many, bool are_used = true) {
   if (count > IOV_MAX) return -too_many;
   if (count != 0 && pieces == nullptr) return -EFAULT;
   for (const iovec& piece : std::span(pieces, count)) {
     if (piece.iov_len > SSIZE_MAX) return -EINVAL;
-    if (piece.iov_len != 0 && piece.iov_base == nullptr) return -EFAULT;
+    if (are_used && piece.iov_len != 0 && piece.iov_base == nullptr) return -EFAULT;
   }
   return 0;
 }
@@ -51,7 +51,10 @@ Answer send_message(Socket& socket, int fd, const iovec* vector, std::size_t cou
 
 Answer receive_message(Socket& socket, int fd, const iovec* vector, std::size_t count, int flags,
                        int too_many = EINVAL) {
-  if (const int error = (flags & MSG_TRUNC) != 0 ? 0 : check(vector, count, too_many)) return error;
+  if (const int error = check(vector, count, too_many, (flags & MSG_TRUNC) == 0)) return error;
+  if ((flags & MSG_ERRQUEUE) != 0) {
+    return socket.stage() == Socket::Stage::kTcp ? kAskKernel : Answer(-EAGAIN);
+  }
   socket.use();
   Pieces pieces({vector, count});
   const Answer answer = socket.receive(pieces, flags);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/posix/answer.h"
+#include "tools/posix/on_jump.h"
 #include "tools/posix/socket.h"
 #include "tools/posix/table.h"
 
@@ -10,7 +11,8 @@ namespace weir::posix {
 // Calls `call` if `fd` is one of Weir's sockets.
 template <typename Call>
 Answer ask_socket(int fd, Call call) {
-  const table::Reference file = table::find(fd);
+  table::Reference file = table::find(fd);
+  const OnJump on_jump([&file] { file = {}; });
   auto* const socket = file.as<Socket>();
   return socket != nullptr ? Answer(call(*socket)) : kAskKernel;
 }

@@ -57,7 +57,7 @@ ssize_t Link::send(Pieces& pieces) {
 ssize_t Link::receive(Pieces& pieces, std::size_t enough, bool discards) {
   if (!connection_) return -take_error();
   // Asked for nothing, TCP still waits for a byte.
-  if (pieces.remaining() == 0) return peek(pieces, 0);
+  if (pieces.remaining() == 0) return peek(pieces, 0, true);
   for (;;) {
     std::size_t wanted = 0;
     const Result<std::size_t> count = pieces.with_next<std::byte>([&](auto next, auto bytes) {
@@ -73,7 +73,7 @@ ssize_t Link::receive(Pieces& pieces, std::size_t enough, bool discards) {
   return pieces.done() >= enough ? count_of(pieces) : -EAGAIN;
 }
 
-ssize_t Link::peek(const Pieces& pieces, std::size_t enough) {
+ssize_t Link::peek(const Pieces& pieces, std::size_t enough, bool discards) {
   if (!connection_) return -take_error();
   std::byte one{};
   const Bytes probe(&one, 1);
@@ -81,11 +81,12 @@ ssize_t Link::peek(const Pieces& pieces, std::size_t enough) {
   const bool has_ended = enough > 1 && (connection_->readiness(false).input_ended ||
                                         connection_->backlog().is_input_full);
   std::size_t wanted = 0;
-  const Result<std::size_t> count = pieces.with_next<std::byte>([&](auto next, auto bytes) {
+  Result<std::size_t> count = pieces.with_next<std::byte>([&](auto next, auto bytes) {
     wanted = bytes;
-    return connection_->receive(bytes == 0 ? std::span(&probe, 1) : next, kPeekNow);
+    return connection_->receive(discards || bytes == 0 ? std::span(&probe, 1) : next, kPeekNow);
   });
   if (!count) return would_block(count.error()) ? -EAGAIN : end_of_input(pieces, count.error());
+  if (discards && *count != 0) count = connection_->backlog().unread;
   const bool is_final = *count == 0 || *count >= std::min(enough, wanted) || has_ended;
   return is_final ? static_cast<ssize_t>(std::min(*count, wanted)) : -EAGAIN;
 }

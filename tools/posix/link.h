@@ -32,7 +32,7 @@ class Link {
   // move `enough`. An error that follows some bytes is left for the next call.
   ssize_t send(Pieces& pieces);
   ssize_t receive(Pieces& pieces, std::size_t enough, bool discards);
-  ssize_t peek(const Pieces& pieces, std::size_t enough);
+  ssize_t peek(const Pieces& pieces, std::size_t enough, bool discards);
 
   int shutdown(int how);
   View look(bool will_sleep, std::size_t low_water);

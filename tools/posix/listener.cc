@@ -33,6 +33,14 @@ void Listener::set_sizes(const sockets::Settings& settings) {
   }
 }
 
+void Listener::set_backlog(int backlog) {
+  const std::scoped_lock lock(mutex_);
+  terms_.backlog = backlog;
+  for (const Port& port : {door_, side_port_}) {
+    if (port) port->set_backlog(backlog);
+  }
+}
+
 void Listener::use() {
   if (is_present_) return;
   const std::scoped_lock lock(mutex_);

@@ -52,6 +52,7 @@ class Listener final : public Chore, public std::enable_shared_from_this<Listene
   Status open(bool may_wait);
   [[nodiscard]] Address address();
   void set_sizes(const sockets::Settings& settings);
+  void set_backlog(int backlog);
 
   // This process wants connections.
   void use();

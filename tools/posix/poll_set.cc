@@ -5,6 +5,7 @@
 #include "backends/verbs/clock.h"
 #include "tools/posix/answer.h"
 #include "tools/posix/libc.h"
+#include "tools/posix/on_jump.h"
 #include "tools/posix/process.h"
 #include "tools/posix/signals.h"
 
@@ -31,7 +32,7 @@ PollSet::PollSet(std::span<pollfd> entries) : entries_(entries) {
   }
 }
 
-PollSet::~PollSet() {
+void PollSet::take_bell_down() {
   if (!bell_) return;
   const Inside inside;
   for (const Member& member : members_) member.file->remove_watcher(*bell_);
@@ -39,6 +40,10 @@ PollSet::~PollSet() {
 }
 
 int PollSet::wait(Patience& patience, const sigset_t* mask) {
+  const OnJump on_jump([this] {
+    take_bell_down();
+    members_.clear();
+  });
   pthread_testcancel();
   const Interruptions interruptions;
   for (;; patience.update()) {

@@ -21,7 +21,7 @@ class PollSet {
   explicit PollSet(std::span<pollfd> entries);
   PollSet(const PollSet&) = delete;
   PollSet& operator=(const PollSet&) = delete;
-  ~PollSet();
+  ~PollSet() { take_bell_down(); }
 
   // Returns as the system call does.
   int wait(Patience& patience, const sigset_t* mask);
@@ -41,6 +41,7 @@ class PollSet {
 
   Scan scan(bool will_sleep);
   void hang_bell();
+  void take_bell_down();
   int ask_kernel(Duration timeout, const sigset_t* mask);
   int merge();
 

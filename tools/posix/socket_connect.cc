@@ -79,6 +79,7 @@ Answer Socket::bind(int fd, const sockaddr* address, socklen_t length) {
 }
 
 Answer Socket::connect(int fd, const sockaddr* address, socklen_t length) {
+  if (length > sizeof(sockaddr_storage)) return -EINVAL;
   bool is_new = false;
   {
     const Inside inside;

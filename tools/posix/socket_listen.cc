@@ -48,6 +48,7 @@ Answer Socket::listen(int fd, int backlog) {
   const Inside inside;
   const std::scoped_lock lock(mutex_);
   const bool takes_tcp = paths_ == Paths::kEither;
+  if (listener_) listener_->set_backlog(queue_size(backlog));
   if (stage_ == Stage::kTcp || (listener_ && takes_tcp)) return kAskKernel;
   if (stage_ != Stage::kFresh) return listener_ ? 0 : -EINVAL;
 

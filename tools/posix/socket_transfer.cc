@@ -28,8 +28,9 @@ Answer Socket::receive(Pieces& pieces, int flags) {
         const bool may_wait = (flags & MSG_DONTWAIT) == 0 && !is_nonblocking_;
         const std::size_t wanted = (flags & MSG_WAITALL) != 0 ? size : options_.low_water;
         const std::size_t enough = may_wait ? std::min(wanted, size) : 1;
-        if ((flags & MSG_PEEK) != 0) return link_->peek(pieces, enough);
-        return link_->receive(pieces, enough, (flags & MSG_TRUNC) != 0);
+        const bool discards = (flags & MSG_TRUNC) != 0;
+        if ((flags & MSG_PEEK) != 0) return link_->peek(pieces, enough, discards);
+        return link_->receive(pieces, enough, discards);
       });
 }
 
