@@ -27,6 +27,13 @@ weir_binary(
     linkshared = True,
 )
 
+weir_binary(
+    name = "libstand-in.so",
+    testonly = True,
+    linkshared = True,
+    deps = ["//tools/stand_in"],
+)
+
 # Every case finishes on the kernel's TCP, and makes the same record twice.
 sh_test(
     name = "repeats_test",
@@ -35,6 +42,40 @@ sh_test(
     data = [
         "compare",
         ":cases",
+    ],
+    tags = NO_SANITIZER,
+)
+
+# Without a device, the preload changes nothing.
+sh_test(
+    name = "no_device_test",
+    srcs = ["suite_test.sh"],
+    args = [
+        "$(location compare) $(location :cases)",
+        "--preload $(location //tools/preload:libweir-preload.so)",
+    ],
+    data = [
+        "compare",
+        ":cases",
+        "//tools/preload:libweir-preload.so",
+    ],
+    tags = NO_SANITIZER,
+)
+
+sh_test(
+    name = "stand_in_test",
+    srcs = ["stand_in_test.sh"],
+    args = [
+        "$(location suite_test.sh) $(location compare) $(location :cases)",
+        "--preload $(location //tools/preload:libweir-preload.so)",
+        "--preload $(location :libstand-in.so)",
+    ],
+    data = [
+        "compare",
+        "suite_test.sh",
+        ":cases",
+        ":libstand-in.so",
+        "//tools/preload:libweir-preload.so",
     ],
     tags = NO_SANITIZER,
 )

@@ -241,6 +241,27 @@ CASE(signal, handler_jumps_out_of_recv) {
   see_recv(pair.client);
 }
 
+CASE(signal, handler_jumps_out_of_poll) {
+  static sigjmp_buf escape;
+  static const Pair pair = connected();
+  std::signal(SIGUSR1, [](int) { siglongjmp(escape, 1); });
+  const auto alarm = once_blocked([poller = pthread_self()] { pthread_kill(poller, SIGUSR1); });
+  if (sigsetjmp(escape, 1) == 0) await(pair.server, POLLIN);
+  see_exchange(pair.client, pair.server);
+  MUST(close(pair.server));
+  see_recv(pair.client);
+}
+
+CASE(signal, sigio_announces_input) {
+  const auto [client, server] = connected();
+  count_signal(SIGIO, SA_RESTART);
+  SEE(fcntl(server, F_SETOWN, getpid()));
+  SEE(fcntl(server, F_SETFL, O_ASYNC));
+  say(client, "x");
+  await_that([] { return signals_counted() > 0; });
+  see_recv(server);
+}
+
 CASE(timeout, recv) {
   const auto [client, server] = connected();
   set_timeout(server, SO_RCVTIMEO, kBrief);
