@@ -76,7 +76,7 @@ CheckedSocket::CheckedSocket(Socket socket, Stack& stack, Monitor::Host& host)
 Result<std::size_t> CheckedSocket::send(const Transfer& transfer) {
   const ConstBytes data = pattern(ledger_.stream, ledger_.accepted, transfer.bytes);
   std::array<ConstBytes, kMaxPieces> pieces;
-  socket_.set_send_timeout(transfer.timeout);
+  set_send_timeout(transfer.timeout);
   judge_.tell("calls send({})", transfer.bytes);
 
   Visit visit(*this, transfer, {.room = true});
@@ -96,7 +96,9 @@ Result<std::size_t> CheckedSocket::receive(const Transfer& transfer) {
   if (buffer_.size() < transfer.bytes) buffer_.resize(transfer.bytes);
   const Bytes buffer = std::span(buffer_).first(transfer.bytes);
   std::array<Bytes, kMaxPieces> pieces;
-  socket_.set_receive_timeout(transfer.timeout);
+  if (std::exchange(receive_timeout_, transfer.timeout) != transfer.timeout) {
+    socket_.set_receive_timeout(transfer.timeout);
+  }
   judge_.tell("calls receive({})", transfer.bytes);
 
   Visit visit(*this, transfer, {.input_bytes = transfer.flags.wait_all ? transfer.bytes : 1});
@@ -146,7 +148,7 @@ Readiness CheckedSocket::poll(Readiness wanted, Duration timeout) {
 }
 
 Status CheckedSocket::drain(Duration timeout) {
-  socket_.set_send_timeout(timeout);
+  set_send_timeout(timeout);
   judge_.tell("calls drain");
   Visit visit(*this, {.timeout = timeout}, {.drain = true});
   const Status status = socket_.drain();
@@ -202,6 +204,10 @@ void CheckedSocket::check_at_rest() {
     if (want->room) check_may_wait_for_room(judge_, watcher_.ends());
     if (want->drain) check_may_wait_to_drain(judge_, watcher_.ends());
   }
+}
+
+void CheckedSocket::set_send_timeout(Duration timeout) {
+  if (std::exchange(send_timeout_, timeout) != timeout) socket_.set_send_timeout(timeout);
 }
 
 void CheckedSocket::note(const char* name, const Transfer& transfer,

@@ -52,6 +52,7 @@ class CheckedSocket {
 
   // A program that is gone, or going, no longer minds what its calls return.
   [[nodiscard]] bool is_judged() const { return ledger_.fate != Fate::kKilled && !ledger_.exited; }
+  void set_send_timeout(Duration timeout);
   void note(const char* name, const Transfer& transfer, const Result<std::size_t>& result);
 
   Socket socket_;
@@ -61,6 +62,8 @@ class CheckedSocket {
   Ledger& ledger_;
   Judge& judge_;
   std::size_t send_ring_bytes_;
+  Duration send_timeout_ = kForever;
+  Duration receive_timeout_ = kForever;
   bool output_is_shut_ = false;  // The ledger's flag, but only once shutdown() has returned.
   std::vector<const Want*> wants_;
   std::vector<std::byte> buffer_;

@@ -204,7 +204,8 @@ Json parse(std::string_view text) {
     std::string_view message = error.what();
     message.remove_prefix(message.find(' ') + 1);
     throw BadScenario(
-        fmt::format("not JSON in UTF-8: {:.160}", message.substr(0, message.find("; last read"))));
+        fmt::format("not JSON in UTF-8: {:.160}; mend that, or give a file that 'weir fuzz' saved",
+                    message.substr(0, message.find("; last read"))));
   }
 }
 
