@@ -50,8 +50,8 @@ int weight_of(Verb verb, const Reference& model) {
     case Verb::kCloseListener:
       return model.ends() < 8 ? 0 : 1;
     case Verb::kAccept:
- return 12;
- case Verb::kPollAll:
+      return 12;
+    case Verb::kPollAll:
     case Verb::kSend:
     case Verb::kReceive:
       return 4;
