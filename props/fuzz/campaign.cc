@@ -141,7 +141,7 @@ class Campaign {
     };
     // Candidates that spin would use up the time, so they get less. The result is tried in full.
     const Violation first = violation;
-    const Scenario small = shrink(scenario, [&](const Scenario& candidate) {
+    Scenario small = shrink(scenario, [&](const Scenario& candidate) {
       return Clock::now() < deadline && is_wanted() && fails_alike(candidate, cpu_limit_ / 20);
     });
     if (fails_alike(small, cpu_limit_)) return small;
