@@ -1,5 +1,7 @@
 #include "props/checkers/call_checks.h"
 
+#include <algorithm>
+
 #include "props/checkers/pattern.h"
 
 namespace weir::props {
@@ -22,8 +24,10 @@ void check_gave_up(Judge& judge, const Call& call, const char* name) {
 void check_failure(Judge& judge, Ends ends, Error error, bool has_cause, const char* name) {
   judge.require(has_cause, kSemantics, "{} failed for no reason: {}", name, error.message());
   if (error.code() == std::errc::broken_pipe) return;
-  judge.require(ends.is_struck() || error.code() == std::errc::connection_reset, kSemantics,
-                "{} reported a reset as: {}", name, error.message());
+  const bool is_reset = error.code() == std::errc::connection_reset ||
+                        (error.code() == std::errc::connection_aborted && ends.may_refuse_input());
+  judge.require(ends.is_struck() || is_reset, kSemantics, "{} reported a reset as: {}", name,
+                error.message());
   judge.require(ends.self.first_error == std::errc{} || ends.self.first_error == error.code(),
                 kSemantics, "{} did not report the first cause, but: {}", name, error.message());
 }
@@ -73,12 +77,13 @@ void check_receive(Judge& judge, Ends ends, const Call& call, const Result<std::
   if (result && *result == call.bytes) return;
 
   if (!result && !would_block(result.error())) {
-    judge.require(start == ends.self.arrived, Invariant::kDataBeforeError,
-                  "receive failed with {} received bytes unread", ends.self.arrived - start);
+    judge.require(start >= std::min(ends.self.arrived, ends.self.input_limit),
+                  Invariant::kDataBeforeError, "receive failed with {} received bytes unread",
+                  ends.self.arrived - start);
     return check_failure(judge, ends, result.error(), ends.may_be_reset(), "receive");
   }
   if (result && *result == 0) check_end_of_stream(judge, ends);
-  judge.require(end >= call.before.arrived, kSemantics,
+  judge.require(end >= std::min(call.before.arrived, ends.self.input_limit), kSemantics,
                 "receive left behind {} bytes that were there before it began",
                 call.before.arrived - end);
 

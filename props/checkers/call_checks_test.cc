@@ -106,6 +106,13 @@ TEST_F(ProgramView, AnErrorNeedsACause) {
   EXPECT_EQ(receive(kReset), "sound");
 }
 
+TEST_F(ProgramView, OnlyInputAfterAShutdownOfBothWaysMayReset) {
+  peer.input_limit = self.offered = 10;
+  EXPECT_EQ(send(kReset), "socket-semantics");
+  self.offered = 11;
+  EXPECT_EQ(send(kReset), "sound");
+}
+
 TEST_F(ProgramView, TheFirstCauseSticks) {
   peer.fate = Fate::kCutOff;
   self.first_error = kNoAnswer.code();

@@ -164,6 +164,9 @@ void CheckedSocket::shutdown(Shutdown how) {
   const Visit visit(*this, {}, {});
   ledger_.output_shut |= output;
   ledger_.input_shut |= input;
+  if (ledger_.output_shut && ledger_.input_shut) {
+    ledger_.input_limit = std::min(ledger_.input_limit, ledger_.arrived);
+  }
   const Status status = socket_.shutdown(how);
   output_is_shut_ |= output;
   const Ends ends = watcher_.ends();

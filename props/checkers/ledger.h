@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <system_error>
 
 namespace weir::props {
@@ -11,6 +12,7 @@ enum class Fate : std::uint8_t { kHealthy, kKilled, kDeviceFailed, kCutOff };
 // The facts about one end of a connection by which its socket's calls are judged. Byte counts are
 // offsets in a stream.
 struct Ledger {
+  static constexpr std::uint64_t kNoLimit = std::numeric_limits<std::uint64_t>::max();
   std::uint32_t stream = 0;  // The number of the pattern that it sends.
   Fate fate = Fate::kHealthy;
 
@@ -22,6 +24,7 @@ struct Ledger {
   bool is_consuming = false;  // In a receive that takes what comes.
   bool output_shut = false;   // By shutdown(), close() or exit.
   bool input_shut = false;
+  std::uint64_t input_limit = kNoLimit;  // What had arrived when both directions were shut down.
   bool closed = false;
   bool aborted = false;
   bool exited = false;
@@ -53,9 +56,14 @@ struct Ends {
   // The peer's program is behind, so flow control may hold this end back.
   [[nodiscard]] bool is_backed_up() const { return self.posted > peer.read && !peer.is_consuming; }
 
-  // As in TCP, closing with bytes unread is a reset, and so are bytes sent to a closed socket.
+  // As in TCP, an end that has shut down both directions answers more input with a reset.
+  [[nodiscard]] bool may_refuse_input() const { return peer.offered > self.input_limit; }
+
+  // So does one that closes with bytes unread, or is sent bytes once closed.
   [[nodiscard]] bool may_be_reset() const {
-    return is_struck() || peer.aborted || peer.gave_up || (peer.closed && self.offered > peer.read);
+    return is_struck() || peer.aborted || peer.gave_up ||
+           (peer.closed && self.offered > peer.read) || may_refuse_input() ||
+           Ends{peer, self}.may_refuse_input();
   }
 };
 

@@ -13,7 +13,7 @@ bool check_heard_of_no_end(Judge& judge, Ends ends, const char* wait) {
 }  // namespace
 
 void check_nothing_stranded(Judge& judge, Ends ends) {
-  if (ends.self.closed || ends.peer.closed || ends.is_struck()) return;
+  if (ends.self.closed || ends.peer.closed || ends.may_be_reset()) return;
   judge.require(ends.self.posted >= ends.self.accepted || ends.is_backed_up(), Invariant::kLiveness,
                 "{} accepted bytes are stranded, and the peer has read all that was sent",
                 ends.self.accepted - ends.self.posted);

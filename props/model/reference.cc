@@ -18,6 +18,7 @@ bool Reference::allows(const Operation& operation) const {
     case Verb::kSend:
       return !self.floods && peer.unread_sends < kMaxUnreadSends;
     case Verb::kDrain:
+      return !self.floods && (peer.is_closed || self.error.empty());
     case Verb::kShutOutput:
       return !self.floods;
     case Verb::kClose:
@@ -67,7 +68,7 @@ Transcript Reference::perform(const Operation& operation) {
       break;
     case Verb::kShutOutput:
       ends_[end].output_shut = true;
-      ends_[end ^ 1].input_ended = true;
+      ends_[end ^ 1].input_ended |= ends_[end ^ 1].error.empty();
       break;
     case Verb::kShutInput:
       ends_[end].input_shut = true;
@@ -147,6 +148,10 @@ void Reference::send(std::size_t end, std::size_t bytes) {
   peer.inbox += letters(end, self.sent, bytes);
   ++peer.unread_sends;
   self.sent += bytes;
+  if (peer.input_shut && peer.output_shut) {
+    peer.error = "aborted";
+    self.error = "reset";
+  }
 }
 
 std::string Reference::receive(std::size_t end, std::size_t bytes, bool peek) {
@@ -169,6 +174,7 @@ void Reference::close(std::size_t end, bool resets) {
   const bool was_over = self.output_shut && peer.output_shut;
   self = {};
   self.is_closed = true;
+  if (!peer.error.empty()) return;
   if (!resets) {
     peer.input_ended = true;
   } else if (!was_over) {

@@ -26,6 +26,8 @@ std::string word_for(Error error) {
       return "would block";
     case std::errc::connection_reset:
       return "reset";
+    case std::errc::connection_aborted:
+      return "aborted";
     case std::errc::connection_refused:
       return "refused";
     case std::errc::broken_pipe:
