@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library")
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 _INTERFACE = [
     "calls.h",
@@ -30,4 +30,18 @@ weir_library(
         "//tools/status",
     ],
     alwayslink = True,
+)
+
+weir_test(
+    name = "posix_test",
+    srcs = [
+        "parts_test.cc",
+        "paths_test.cc",
+    ],
+    # Forked children start threads, and the sanitizers' allocator may be locked in them.
+    tags = ["no-sanitizer"],
+    deps = [
+        ":posix",
+        "//tools/stand_in",
+    ],
 )

@@ -191,7 +191,8 @@ Time Listener::spill() {
       continue;
     }
     settings::log("{} is relayed to whichever process accepts it", arrival.ends.peer.to_string());
-    made.relay->start(-1, send_descriptor(*office_, {&kTag, 1}, *made.program_end) < 0);
+    made.relay->start(-1, true);  // Until it is accepted, an end is a reset.
+    send_descriptor(*office_, {&kTag, 1}, *made.program_end);
   }
   return kNever;
 }

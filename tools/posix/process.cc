@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "backends/verbs/posix_runtime.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/signals.h"
@@ -16,6 +18,7 @@ namespace {
 
 constinit std::atomic<Process*> current = nullptr;
 constinit std::atomic<int> threads = 0;
+constinit std::atomic<Time> last_thread_end = Time{};
 constinit std::atomic<pid_t> without_rdma = 0;  // Not inherited.
 
 constexpr Error kCredentialsDiffer{
@@ -50,9 +53,14 @@ Duration spin_time() { return settings::current().spin.value_or(sockets::Tuning{
 
 bool has_other_threads() {
   constexpr nlink_t kDotAndDotDot = 2;
-  struct stat tasks {};
-  return ::stat("/proc/self/task", &tasks) == 0 &&
-         tasks.st_nlink > kDotAndDotDot + 1 + static_cast<nlink_t>(Process::own_threads());
+  constexpr Duration kTimeToVanish = std::chrono::milliseconds(100);
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    struct stat tasks {};
+    const nlink_t expected = kDotAndDotDot + 1 + static_cast<nlink_t>(Process::own_threads());
+    if (::stat("/proc/self/task", &tasks) != 0 || tasks.st_nlink <= expected) return false;
+    // A thread that has been joined is still listed for a moment.
+    if (now() > last_thread_end.load() + kTimeToVanish) return true;
+  }
 }
 
 // Threads that are inside Weir for all their life.
@@ -71,6 +79,7 @@ class Process::Runtime final : public transport::Runtime {
     auto task = posix_.spawn(name, [body = std::move(body)] {
       const Inside inside;
       body();
+      last_thread_end = posix::now();
       --threads;
     });
     if (!task) --threads;

@@ -60,7 +60,7 @@ bool Service::wait_for_chores(Time start, Time limit) {
     }
     const Time end = sockets::deadline_after(start, patience);
     if (now() >= std::min(end, limit)) return now() >= end;
-    stepped_.wait_for(stepping, std::min(end, limit) - now());
+    stepped_.wait_for(stepping, std::min({end, limit, now() + std::chrono::hours(1)}) - now());
   }
 }
 

@@ -124,7 +124,7 @@ bool Socket::owns_connection() {
 bool Socket::suspend() {
   const std::scoped_lock lock(mutex_);
   if (listener_) listener_->suspend();
-  if (relay_ || (!dial_ && (!link_ || link_->is_over()))) return relay_ != nullptr;
+  if (relay_ || (!dial_ && (!link_ || !link_->connection()))) return relay_ != nullptr;
   if (link_) link_->connection()->abort();
   end_link(false);
   fail_connect(ECONNRESET);

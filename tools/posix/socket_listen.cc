@@ -169,6 +169,8 @@ int Socket::accept_by_rdma(int flags, Address& peer) {
     libc::dup3(*arrival->relayed, fd, flags & SOCK_CLOEXEC);
     libc::fcntl(fd, F_SETFL, flags & SOCK_NONBLOCK);
     options_.apply_waiting_to(fd);
+    Relay::request(
+        fd, resets_on_close() ? Relay::Request::kResetOnClose : Relay::Request::kDrainOnClose);
     socket->has_work_on_use_ = true;
     socket->stage_ = Stage::kRelayed;
   } else {

@@ -126,7 +126,7 @@ int bind_port(Id& id, const sockaddr* address, in_port_t wanted) {
 }
 
 // Ends a connection or an attempt at one, and tells the peer.
-void part(Id& id) {
+void part(Id& id, const rdma_conn_param* refusal = nullptr) {
   const bool was_established = id.state == Id::State::kEstablished;
   id.state = Id::State::kEnded;
   Id* const peer = std::exchange(id.peer, nullptr);
@@ -134,7 +134,7 @@ void part(Id& id) {
   peer->peer = nullptr;
   peer->state = Id::State::kEnded;
   if (was_established) return tell(*peer, RDMA_CM_EVENT_DISCONNECTED);
-  tell(*peer, RDMA_CM_EVENT_REJECTED, kRejectedByPeer);
+  tell(*peer, RDMA_CM_EVENT_REJECTED, kRejectedByPeer, refusal);
 }
 
 // Takes an id's events out of its channel, with the requests that a listener never saw.
@@ -354,11 +354,14 @@ int rdma_establish(rdma_cm_id* id) {
   return 0;
 }
 
-int rdma_reject(rdma_cm_id* id, const void* /*private_data*/, std::uint8_t /*private_data_len*/) {
+int rdma_reject(rdma_cm_id* id, const void* private_data, std::uint8_t private_data_len) {
   const std::scoped_lock lock(manager().mutex);
   auto& self = static_cast<Id&>(*id);
   if (self.state != Id::State::kSettingUp) return fail_with(EINVAL, -1);
-  part(self);
+  rdma_conn_param refusal{};
+  refusal.private_data = private_data;
+  refusal.private_data_len = private_data_len;
+  part(self, &refusal);
   return 0;
 }
 

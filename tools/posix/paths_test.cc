@@ -1,0 +1,210 @@
+// Which way a connection goes, on the stand-in device. The differential suite covers how it
+// behaves.
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <optional>
+#include <string>
+
+#include "core/socket/listening_port.h"
+#include "tools/posix/calls.h"
+#include "tools/posix/life_cycle.h"
+#include "tools/posix/process.h"
+#include "tools/status/listing.h"
+
+namespace weir::posix {
+namespace {
+
+using status::Path;
+
+const Address kAnyPort = Address::parse("127.0.0.1:0").value();
+
+Address name_of(int fd) {
+  sockaddr_in raw{};
+  socklen_t length = sizeof raw;
+  posix::getsockname(fd, reinterpret_cast<sockaddr*>(&raw), &length);
+  return Address::from_sockaddr(reinterpret_cast<sockaddr*>(&raw), length).value();
+}
+
+int listening(int fd = posix::socket(AF_INET, SOCK_STREAM, 0), const Address& local = kAnyPort) {
+  EXPECT_EQ(posix::bind(fd, local.as_sockaddr(), local.sockaddr_length()), 0);
+  EXPECT_EQ(posix::listen(fd, 4), 0);
+  return fd;
+}
+
+int connecting(const Address& server, int flags = 0, Paths paths = Paths::kEither) {
+  const int fd = posix::socket(AF_INET, SOCK_STREAM | flags, 0, paths);
+  const int result = posix::connect(fd, server.as_sockaddr(), server.sockaddr_length());
+  EXPECT_EQ(result == 0 ? 0 : errno, flags == 0 ? 0 : EINPROGRESS);
+  return fd;
+}
+
+int accept_from(int listener) { return posix::accept4(listener, nullptr, nullptr, 0); }
+
+void say(int fd, const std::string& text) { posix::write(fd, text.data(), text.size()); }
+
+std::string hear(int fd, std::size_t size = 1) {
+  std::string text(size, ' ');
+  const ssize_t count = posix::recvfrom(fd, text.data(), size, MSG_WAITALL, nullptr, nullptr);
+  return count < 0 ? "errno " + std::to_string(errno) : text.substr(0, static_cast<size_t>(count));
+}
+
+// As `weir stat` shows it.
+std::optional<Path> path_of(int fd) {
+  for (const status::Line& line : status::list_sockets()) {
+    if (line.pid == getpid() && line.socket.descriptor == fd) return line.socket.path;
+  }
+  return std::nullopt;
+}
+
+template <typename Body>
+pid_t in_child(Body body) {
+  const pid_t child = fork();
+  if (child != 0) return child;
+  const bool succeeded = body();
+  finish_process();
+  _exit(succeeded ? 0 : 1);
+}
+
+// For a child that uses the stand-in, whose locks a connection still closing here could be holding.
+void let_earlier_tests_end() { Process::get().progress().finish(); }
+
+bool succeeds(pid_t child) {
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+class Connected : public testing::Test {
+ protected:
+  ~Connected() override {
+    for (const int fd : {listener_, client_, server_}) posix::close(fd);
+  }
+
+  const int listener_ = listening();
+  const int client_ = connecting(name_of(listener_));
+  const int server_ = accept_from(listener_);
+};
+
+TEST_F(Connected, AListenerTakesRdmaAndTcp) {
+  EXPECT_EQ(path_of(server_), Path::kRdma);
+  const int plain = ::socket(AF_INET, SOCK_STREAM, 0);
+  const Address address = name_of(listener_);
+  ASSERT_EQ(::connect(plain, address.as_sockaddr(), address.sockaddr_length()), 0);
+  const int accepted = accept_from(listener_);
+  EXPECT_EQ(path_of(accepted), Path::kTcp);
+  say(plain, "x");
+  EXPECT_EQ(hear(accepted), "x");
+  for (const int fd : {plain, accepted}) posix::close(fd);
+}
+
+TEST_F(Connected, AChildThatIgnoresItLeavesItDirect) {
+  EXPECT_TRUE(succeeds(in_child([] { return true; })));
+  say(client_, "x");
+  EXPECT_EQ(hear(server_), "x");
+  EXPECT_EQ(path_of(server_), Path::kRdma);
+}
+
+TEST_F(Connected, AChildThatUsesItIsRelayedInOrder) {
+  say(client_, "abc");
+  EXPECT_EQ(hear(server_), "a");
+  say(server_, "1");
+  EXPECT_TRUE(succeeds(in_child([&] {
+    say(server_, "2");
+    return hear(server_) == "b";
+  })));
+  say(server_, "3");
+  EXPECT_EQ(hear(server_), "c");
+  EXPECT_EQ(hear(client_, 3), "123");
+  EXPECT_EQ(path_of(server_), Path::kRelayed);
+  EXPECT_EQ(path_of(client_), Path::kRdma);
+}
+
+TEST(Relay, IsResetWhenItsOwnerDies) {
+  let_earlier_tests_end();
+  int verdict[2];
+  ASSERT_EQ(pipe(verdict), 0);
+  const pid_t owner = in_child([&] {
+    const int listener = listening();
+    const int client = connecting(name_of(listener));
+    const int server = accept_from(listener);
+    in_child([&] {
+      say(server, "x");
+      say(verdict[1], hear(server));
+      return true;
+    });
+    return hear(client) == "x" && raise(SIGKILL) == 0;
+  });
+  ::close(verdict[1]);
+  std::string heard(16, ' ');
+  heard.resize(static_cast<std::size_t>(::read(verdict[0], heard.data(), heard.size())));
+  EXPECT_EQ(heard, "errno " + std::to_string(ECONNRESET));
+  EXPECT_FALSE(succeeds(owner));
+  ::close(verdict[0]);
+}
+
+TEST(Fallback, NeedsNoFurtherCallAndIsRemembered) {
+  // An address of its own, as another test may be given the same port.
+  const Address apart = Address::parse("127.0.0.2:0").value();
+  const int listener = listening(::socket(AF_INET, SOCK_STREAM, 0), apart);
+  const Address address = name_of(listener);
+  const int client = connecting(address, SOCK_NONBLOCK);
+  const int server = accept_from(listener);
+  say(client, "x");
+  EXPECT_EQ(hear(server), "x");
+  say(server, "y");
+  EXPECT_EQ(hear(client), "y");
+  EXPECT_EQ(path_of(client), Path::kTcp);
+  EXPECT_NE(Process::get().fallbacks().recall(address, now()), nullptr);
+  for (const int fd : {listener, client, server}) posix::close(fd);
+}
+
+TEST(Fallback, IsNotRememberedOfAServerThatHasYetToStart) {
+  const int unready = ::socket(AF_INET, SOCK_STREAM, 0);
+  ASSERT_EQ(::bind(unready, kAnyPort.as_sockaddr(), kAnyPort.sockaddr_length()), 0);
+  const Address address = name_of(unready);
+  const int client = posix::socket(AF_INET, SOCK_STREAM, 0);
+  EXPECT_EQ(posix::connect(client, address.as_sockaddr(), address.sockaddr_length()), -1);
+  EXPECT_EQ(errno, ECONNREFUSED);
+  EXPECT_EQ(Process::get().fallbacks().recall(address, now()), nullptr);
+  for (const int fd : {unready, client}) posix::close(fd);
+}
+
+TEST_F(Connected, AReferredClientStillSeesThePortThatItAskedFor) {
+  const auto door =
+      sockets::ListeningPort::listen(Process::get().progress(), kAnyPort, {}, 4).value();
+  door->refer_to({name_of(listener_).port()});
+  const int referred = connecting(door->local_address());
+  const int accepted = accept_from(listener_);
+  say(referred, "x");
+  EXPECT_EQ(hear(accepted), "x");
+
+  sockaddr_in peer{};
+  socklen_t length = sizeof peer;
+  posix::getpeername(referred, reinterpret_cast<sockaddr*>(&peer), &length);
+  EXPECT_EQ(ntohs(peer.sin_port), door->local_address().port());
+
+  // If the other port has gone, the first takes the client after all.
+  posix::shutdown(listener_, SHUT_RD);
+  const int kept = connecting(door->local_address());
+  EXPECT_EQ(path_of(kept), Path::kRdma);
+  door->close();
+  for (const int fd : {referred, accepted, kept}) posix::close(fd);
+}
+
+TEST(Credentials, AChangeResetsConnectionsAndKeepsListeners) {
+  let_earlier_tests_end();
+  EXPECT_TRUE(succeeds(in_child([] {
+    const int listener = listening();
+    const int before = connecting(name_of(listener));
+    change_credentials([] { return 0; });
+    const int after = connecting(name_of(listener));
+    say(after, "x");
+    return hear(before) == "errno " + std::to_string(ECONNRESET) &&
+           hear(accept_from(listener)) == "x" && path_of(after) == Path::kRdma;
+  })));
+}
+
+}  // namespace
+}  // namespace weir::posix
