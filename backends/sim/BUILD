@@ -82,3 +82,12 @@ weir_test(
         ":world",
     ],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//props/planted:__pkg__"],
+)

@@ -43,3 +43,12 @@ weir_test(
     srcs = glob(["*_test.cc"]),
     deps = [":protocol"],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//props/planted:__pkg__"],
+)

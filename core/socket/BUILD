@@ -73,3 +73,12 @@ weir_test(
         "//backends/sim:cluster",
     ],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//props/planted:__pkg__"],
+)

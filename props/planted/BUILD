@@ -1,0 +1,12 @@
+sh_test(
+    name = "applies_test",
+    size = "small",
+    srcs = ["applies_test.sh"],
+    data = glob(["*.bug"]) + [
+        "plant.sh",
+        "//backends/sim:sources",
+        "//core/protocol:sources",
+        "//core/socket:sources",
+    ],
+    tags = ["no-sanitizer"],
+)
