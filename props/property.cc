@@ -63,9 +63,9 @@ rc::Gen<Scenario> scenarios(const Property& property) {
 
 void check_property(int cases, const std::function<void()>& body) {
   rc::detail::TestParams parameters;
-  if (std::getenv("RC_PARAMS") != nullptr) {
-    parameters = rc::detail::configuration().testParams;
-  } else {
+  const char* given = std::getenv("RC_PARAMS");
+  if (given != nullptr) parameters = rc::detail::configuration().testParams;
+  if (given == nullptr || given == std::string("noshrink=1")) {
     const char* run = std::getenv("TEST_RANDOM_SEED");
     parameters.seed = std::hash<std::string>{}(test_name() + (run == nullptr ? "" : run));
     parameters.maxSuccess = cases;

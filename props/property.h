@@ -30,7 +30,8 @@ void for_each_end(Scenario& scenario, const std::function<void(End&)>& change);
 
 // Fails the current test unless `body`, which may use RapidCheck's generators and assertions,
 // passes that many cases. Seeds are fixed, but for each run of Bazel's --runs_per_test and for
-// RapidCheck's own RC_PARAMS, which then sets the number of cases too.
+// RapidCheck's own RC_PARAMS, which then sets the number of cases too, unless it is only
+// noshrink=1.
 void check_property(int cases, const std::function<void()>& body);
 
 }  // namespace weir::props
