@@ -124,8 +124,16 @@ void Meeting::accept() {
   Result<Socket> socket = listener_.accept();
   const bool timed_out = testbed_.simulation().now() - start >= kAcceptPatience;
   judge_.tell("accept returns: {}", socket.error().message());
+  if (names_the_memory_limit(socket.error())) {
+    listener_.set_nonblocking(true);
+    const std::errc next = listener_.accept().error().code();
+    judge_.require(is_troubled() || next == std::errc::operation_would_block,
+                   Invariant::kSocketSemantics, "one refused connection failed the listener");
+  }
   listener_.close();
 
+  judge_.require(!timed_out || server_.view.fate != Fate::kDeviceFailed, Invariant::kLiveness,
+                 "accept slept through the failure of its device");
   judge_.require(is_troubled() || !timed_out || !has_connected_, Invariant::kLiveness,
                  "accept waited in vain for a connection that was made");
   judge_.require(socket || is_troubled() || timed_out ||
