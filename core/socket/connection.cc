@@ -183,7 +183,6 @@ void Connection::tend_link() {
   wake_waiters();
 }
 
-// Comes before the stream is left alone.
 // As TCP does, so that the peer does not write for ever to a socket that nobody will read.
 void Connection::refuse_late_input() {
   stream_->watch();
@@ -201,6 +200,7 @@ void Connection::wake_for_reaped_input() {
   wake_waiters();
 }
 
+// Comes before the stream is left alone.
 void Connection::settle() {
   if (is_being_set_up() || !stream_) return;
   if (input_limit_) [[unlikely]] {

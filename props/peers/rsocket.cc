@@ -96,7 +96,7 @@ void Rsocket::check_hello() {
 
 void Rsocket::send(std::size_t bytes, bool with_plain_writes) {
   while (bytes != 0 && (can_send_at_once() || wait_until_able_to_send())) {
-    const std::size_t length = std::min<std::size_t>({bytes, target().length, RawEnd::kMostBytes});
+    const auto length = std::min<std::size_t>({bytes, target().length, RawEnd::kMostBytes});
     post_data(length, with_plain_writes);
     bytes -= length;
   }

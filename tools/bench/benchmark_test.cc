@@ -42,8 +42,9 @@ Measurement measure_against_echo(const std::function<void(Stack&, int, Bytes)>& 
   connect([&](Stack& stack, Socket& socket) { measurement = measure(stack, socket, kPingPong); },
           [&](Stack& stack, Socket& socket) {
             std::array<std::byte, 64> buffer{};
-            for (int i = 0; const std::size_t count = socket.receive(buffer).value(); ++i) {
-              tamper(stack, i, {buffer.data(), count});
+            int round = 0;
+            while (const std::size_t count = socket.receive(buffer).value()) {
+              tamper(stack, round++, {buffer.data(), count});
               socket.send({buffer.data(), count}).value();
             }
           });

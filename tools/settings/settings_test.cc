@@ -202,9 +202,7 @@ TEST_F(Files, EachSetsItsOwnField) {
 }
 
 TEST_F(Files, AreReadAsEditorsSaveThem) {
-  for (const char* text : {"65536", "65536\r\n", "\n\n  65536\t\n\n",
-                           "\xEF\xBB\xBF"
-                           "65536\r\n",
+  for (const char* text : {"65536", "65536\r\n", "\n\n  65536\t\n\n", "\uFEFF65536\r\n",
                            "# Tuned.\r64k # Was 32k.\n"}) {
     settings_ = {};
     put("mem_default", text);

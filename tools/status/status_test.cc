@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <sstream>
 #include <thread>
 
 #include "tools/status/entry.h"
@@ -35,8 +36,10 @@ int segments_of(pid_t pid) {
   std::ifstream table("/proc/sysvipc/shm");
   int count = 0;
   for (std::string row; std::getline(table, row);) {
+    std::string skipped;
     int creator = 0;
-    count += std::sscanf(row.c_str(), "%*d %*d %*o %*u %d", &creator) == 1 && creator == pid;
+    std::istringstream(row) >> skipped >> skipped >> skipped >> skipped >> creator;
+    count += creator == pid;
   }
   return count;
 }

@@ -57,7 +57,7 @@ std::uint64_t parse_size(std::string_view text, std::uint64_t min, std::uint64_t
   text = trim(text);
   const char* const end = text.data() + text.size();
   double number = 0;
-  const auto parsed = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  const auto parsed = std::from_chars(text.begin(), end, number, std::chars_format::fixed);
   const std::optional<double> unit = bytes_per(trim({parsed.ptr, end}));
   if (parsed.ec != std::errc{} || !std::isfinite(number) || !unit) {
     throw std::invalid_argument(
@@ -81,7 +81,7 @@ std::uint64_t parse_count(std::string_view text, std::uint64_t min, std::uint64_
   text = trim(text);
   const char* const end = text.data() + text.size();
   std::uint64_t count = 0;
-  const auto parsed = std::from_chars(text.data(), end, count);
+  const auto parsed = std::from_chars(text.begin(), end, count);
   if (parsed.ec != std::errc{} || parsed.ptr != end || count < min || count > max) {
     throw std::invalid_argument(
         fmt::format("cannot use '{}'; give a whole number from {} to {}", text, min, max));
@@ -93,7 +93,7 @@ Duration parse_duration(std::string_view text, Duration min, Duration max) {
   text = trim(text);
   const char* const end = text.data() + text.size();
   double number = 0;
-  const auto parsed = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  const auto parsed = std::from_chars(text.begin(), end, number, std::chars_format::fixed);
   const std::optional<double> unit = nanoseconds_per(trim({parsed.ptr, end}));
   if (parsed.ec != std::errc{} || !std::isfinite(number) || !unit) {
     throw std::invalid_argument(

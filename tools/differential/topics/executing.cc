@@ -85,14 +85,14 @@ CASE(exec, names_of_standard_input) {
 
 CASE(exec, after_vfork) {
   const Pair pair = connected();
-  const pid_t child = vfork();
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions): it is what is tested.
   if (child == 0) become_server(pair.server, "cat");
   see_served(pair, child);
 }
 
 CASE(exec, vfork_child_closes_only_its_own_copies) {
   const auto [client, server] = connected();
-  const pid_t child = vfork();
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions): it is what is tested.
   if (child == 0) {
     close(client);
     dup2(STDIN_FILENO, server);
