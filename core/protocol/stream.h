@@ -123,6 +123,7 @@ class Stream {
   [[nodiscard]] std::uint32_t unsent() const { return send_ring_.used(); }
   [[nodiscard]] std::uint64_t bytes_sent() const { return counters_->bytes_sent; }
   [[nodiscard]] bool holds_bytes() const { return send_ring_.held() != 0; }
+  [[nodiscard]] bool is_gathering() const;  // Whether a small send would be held.
   [[nodiscard]] int credit() const { return send_credit_.available(); }
   [[nodiscard]] bool is_input_full() const { return receive_ring_.is_full(); }
   [[nodiscard]] bool input_ended() const { return ending_.input_ended(); }

@@ -99,6 +99,10 @@ void Stream::move_send_ring(transport::LocalBuffer buffer) {
   send_ring_.move_to(buffer);
 }
 
+bool Stream::is_gathering() const {
+  return burst_length_ == kSendsBeforeGathering && wakeup_.is_promised();
+}
+
 bool Stream::is_writable() const {
   return send_ring_.free() > send_ring_.size() / 3 || !check_output() || ending_.peer_has_left();
 }

@@ -167,9 +167,11 @@ TEST_F(StreamTest, ABurstArmsBeforeItPostsAndThenGathersUntilTheWakeUp) {
   send_each("abcdef");
   EXPECT_EQ(queues_.calls, "PPaP");
   EXPECT_TRUE(queues_.posted.back().signalled);
+  EXPECT_TRUE(stream_.is_gathering());
 
   complete(queues_.posted.back());
   stream_.on_wakeup();
+  EXPECT_FALSE(stream_.is_gathering());
   EXPECT_EQ(queues_.posted.back().bytes, "def");
 }
 

@@ -10,6 +10,7 @@ namespace {
 template <std::size_t Size>
 std::vector<int> numbers(const std::array<std::byte, Size>& bytes) {
   std::vector<int> result;
+  result.reserve(Size);
   for (const std::byte byte : bytes) result.push_back(std::to_integer<int>(byte));
   return result;
 }

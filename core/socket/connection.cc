@@ -15,6 +15,16 @@ namespace weir::sockets {
 using transport::Event;
 using transport::EventKind;
 
+namespace {
+
+// Longer than a send takes where posting is a write to the adapter.
+constexpr Duration kSenderWasBusy = std::chrono::microseconds(5);
+
+// About what a post costs where it is a system call.
+constexpr Duration kGatheringTime = std::chrono::microseconds(30);
+
+}  // namespace
+
 Result<std::shared_ptr<Connection>> Connection::connect(Progress& progress, const Address& peer,
                                                         const Settings& settings,
                                                         const Address& local) {
@@ -57,7 +67,13 @@ Connection::Connection(Progress& progress, std::unique_ptr<transport::QueuePair>
       queue_pair_(std::move(queue_pair)) {}
 
 void Connection::on_event(Event& event) {
+  const transport::Time arrival = runtime_.now();
   Lock lock = locked();
+  // A software device completes a request inside the post, so a burst's wake-up can be here before
+  // the sender has returned. Answered at once, it would end the burst with nothing gathered.
+  if (stream_ && stream_->is_gathering() && runtime_.now() - arrival >= kSenderWasBusy) {
+    sleep(runtime_.now() + kGatheringTime, "for a burst to gather");
+  }
   if (is_being_set_up()) {
     if (Status advanced = advance_set_up(event); !advanced) release(advanced.error());
   } else if (stream_) {

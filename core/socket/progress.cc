@@ -100,6 +100,7 @@ std::shared_ptr<Endpoint> Progress::take_overdue() {
 void Progress::end_all(void (Endpoint::*end)()) {
   std::vector<std::shared_ptr<Endpoint>> all;
   Lock lock(*mutex_);
+  all.reserve(endpoints_.size());
   for (const auto& [id, kept] : endpoints_) all.push_back(kept.endpoint);
   lock.unlock();
   for (const std::shared_ptr<Endpoint>& endpoint : all) (*endpoint.*end)();
