@@ -112,12 +112,8 @@ std::unique_ptr<transport::Task> PosixRuntime::spawn(const char* name, std::func
   }
 }
 
-void PosixRuntime::pause() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
+// No pause instruction: a turn of the spin already takes a lock and polls, and a call that found
+// nothing should just return.
+void PosixRuntime::pause() {}
 
 }  // namespace weir::verbs
