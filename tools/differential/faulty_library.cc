@@ -6,8 +6,8 @@
 extern "C" {
 
 // A wrong result: peeking consumes.
-ssize_t recv(int fd, void* buffer, size_t size, int flags) {
-  return recvfrom(fd, buffer, size, flags & ~MSG_PEEK, nullptr, nullptr);
+ssize_t recv(int fd, void* buf, size_t n, int flags) {
+  return recvfrom(fd, buf, n, flags & ~MSG_PEEK, nullptr, nullptr);
 }
 
 // A hang: the peer never hears of it.
