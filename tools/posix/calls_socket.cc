@@ -17,13 +17,6 @@ bool is_tcp(int domain, int type, int protocol) {
          (protocol == 0 || protocol == IPPROTO_TCP);
 }
 
-// A fallback to TCP is confirmed as soon as the program can know that it worked.
-int connect_by_tcp(int fd, const sockaddr* address, socklen_t length) {
-  const int result = libc::connect(fd, address, length);
-  if (const table::Reference file = table::find(fd)) file->use();
-  return result;
-}
-
 template <typename Call>
 auto with_socket(int fd, Call call) -> decltype(call(std::declval<Socket&>())) {
   const table::Reference file = table::find(fd);
@@ -73,7 +66,7 @@ int accept4(int fd, sockaddr* address, socklen_t* length, int flags) {
 int connect(int fd, const sockaddr* address, socklen_t length) {
   return dispatch(
       fd, [=](Socket& socket) { return socket.connect(fd, address, length); },
-      [=] { return connect_by_tcp(fd, address, length); });
+      [=] { return libc::connect(fd, address, length); });
 }
 
 int shutdown(int fd, int how) {

@@ -32,6 +32,11 @@ Address reserve_port(int fd, int family) {
   return local_address_of(fd);
 }
 
+bool ends_attempt(int error) {
+  return error == ECONNREFUSED || error == ECONNABORTED || error == ETIMEDOUT ||
+         error == EHOSTUNREACH || error == ENETUNREACH;
+}
+
 const char* in_few_words(Error error) {
   switch (error.code()) {
     case std::errc::connection_refused:
@@ -80,7 +85,22 @@ Answer Socket::bind(int fd, const sockaddr* address, socklen_t length) {
 
 Answer Socket::connect(int fd, const sockaddr* address, socklen_t length) {
   if (length > sizeof(sockaddr_storage)) return -EINVAL;
+  // A socket whose fallback failed is as good as new, so its next attempt may go by RDMA.
+  const auto ask_kernel = [&] {
+    const int result = from_libc(libc::connect(fd, address, length));
+    use();  // Confirms the fallback as soon as the program can know that it worked.
+    const Inside inside;
+    const std::scoped_lock lock(mutex_);
+    if (stage_ == Stage::kTcp && ends_attempt(-result)) {
+      has_work_on_use_ = remembers_fallback_ = false;
+      entry_.withdraw();
+      enter(Stage::kFresh);
+    }
+    return result;
+  };
+
   bool is_new = false;
+  Answer answer = 0;
   {
     const Inside inside;
     const std::scoped_lock lock(mutex_);
@@ -93,11 +113,10 @@ Answer Socket::connect(int fd, const sockaddr* address, socklen_t length) {
       return 0;
     }
     is_new = stage_ == Stage::kFresh;
-    if (is_new) {
-      if (const Answer answer = start_connect(fd, address, length); answer != 0) return answer;
-    }
+    if (is_new) answer = start_connect(fd, address, length);
   }
-  const Answer answer = persist(&SocketOptions::send_timeout, true, nullptr, [&]() -> Answer {
+  if (answer != 0) return answer ? *answer : ask_kernel();
+  answer = persist(&SocketOptions::send_timeout, true, nullptr, [&]() -> Answer {
     if (is_new && is_nonblocking_) return -EAGAIN;
     const Inside inside;
     if (dial_) advance_dial();
@@ -108,7 +127,7 @@ Answer Socket::connect(int fd, const sockaddr* address, socklen_t length) {
     Process::get().service().add(std::make_shared<Errand>(self()));
   }
   if (answer == -EAGAIN) return is_new ? -EINPROGRESS : -EALREADY;
-  return answer;
+  return answer ? *answer : ask_kernel();
 }
 
 // Zero if an attempt by RDMA is under way.
