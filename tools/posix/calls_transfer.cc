@@ -35,6 +35,11 @@ ssize_t finish_in_kernel(Pieces& pieces, Move move) {
   return static_cast<ssize_t>(pieces.done());
 }
 
+// On a relay these go by read() and write(), which may be all that a seccomp filter allows.
+bool is_plain(const iovec* vector, std::size_t count, int flags) {
+  return count == 1 && flags == 0 && vector->iov_len != 0;
+}
+
 // The end of a relay is a Unix socket, which minds addresses and flags that TCP does not.
 Answer send_message(Socket& socket, int fd, const iovec* vector, std::size_t count, int flags,
                     int too_many = EINVAL) {
@@ -43,6 +48,9 @@ Answer send_message(Socket& socket, int fd, const iovec* vector, std::size_t cou
   const Answer answer = send_on(socket, fd, pieces, flags);
   if (answer || socket.stage() != Socket::Stage::kRelayed) return answer;
   if ((flags & MSG_OOB) != 0) return -EOPNOTSUPP;
+  if (is_plain(vector, count, flags)) {
+    return from_libc(libc::write(fd, vector->iov_base, vector->iov_len));
+  }
   msghdr message{};
   message.msg_iov = const_cast<iovec*>(vector);
   message.msg_iovlen = count;
@@ -65,6 +73,9 @@ Answer receive_message(Socket& socket, int fd, const iovec* vector, std::size_t 
     });
   }
   if (socket.stage() != Socket::Stage::kRelayed) return kAskKernel;
+  if (is_plain(vector, count, flags)) {
+    return from_libc(libc::read(fd, vector->iov_base, vector->iov_len));
+  }
   msghdr message{};
   message.msg_iov = const_cast<iovec*>(vector);
   message.msg_iovlen = count;

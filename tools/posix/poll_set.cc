@@ -8,12 +8,20 @@
 #include "tools/posix/on_jump.h"
 #include "tools/posix/process.h"
 #include "tools/posix/signals.h"
+#include "tools/posix/socket.h"
 
 namespace weir::posix {
 namespace {
 
 // How often to look if the process has no descriptor left for a bell.
 constexpr Duration kBlindInterval = std::chrono::milliseconds(5);
+
+// Such a socket needs no bell, which a process under seccomp may not be allowed to make.
+bool is_left_to_kernel(const table::Reference& file) {
+  const auto* const socket = file.as<Socket>();
+  return socket != nullptr &&
+         (socket->stage() == Socket::Stage::kRelayed || socket->stage() == Socket::Stage::kTcp);
+}
 
 }  // namespace
 
@@ -23,8 +31,9 @@ PollSet::PollSet(std::span<pollfd> entries) : entries_(entries) {
   for_kernel_.assign(entries.begin(), entries.end());
   for (std::size_t i = 0; i < entries.size(); ++i) {
     for_kernel_[i].revents = 0;
-    if (table::Reference file = table::find(entries[i].fd)) {
-      file->use();
+    table::Reference file = table::find(entries[i].fd);
+    if (file) file->use();
+    if (file && !is_left_to_kernel(file)) {
       members_.push_back({i, std::move(file)});
     } else {
       has_others_ |= entries[i].fd >= 0;
@@ -48,7 +57,7 @@ int PollSet::wait(Patience& patience, const sigset_t* mask) {
   const Interruptions interruptions;
   for (;; patience.update()) {
     const bool will_sleep = !patience.should_spin() && !patience.has_run_out();
-    if (will_sleep && !bell_) hang_bell();
+    if (will_sleep && !bell_ && !members_.empty()) hang_bell();
     const Scan found = scan(will_sleep);
     if (!found.rewards_spinning) patience.stop_spinning();
 
