@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# HAProxy: two threads that splice between connections, with a listener on each.
+# shellcheck source=tools/guest/programs.sh
+source "${WEIR_ROOT:?this is a job for tools/vm}/tools/guest/programs.sh" "$@"
+needs haproxy socat
+
+begin "four streams through the proxy to an echo server"
+backend=$port
+"${run[@]}" socat -t 60 "TCP-LISTEN:$backend,fork" EXEC:cat &
+await_server
+port=$((port + 1))
+cat >haproxy.cfg <<CONF
+global
+  nbthread 2
+  maxconn 100
+listen proxy
+  bind $host:$port shards by-thread
+  option splice-request
+  option splice-response
+  timeout connect 60s
+  timeout client 60s
+  timeout server 60s
+  server echo $host:$backend
+CONF
+"${run[@]}" haproxy -D -f haproxy.cfg
+await_server
+random_file sent 2000000
+clients=()
+for i in 1 2 3 4; do
+  "${run[@]}" socat -t 60 - "TCP:$host:$port" <sent >"echo$i" &
+  clients+=($!)
+done
+for each in "${clients[@]}"; do wait "$each"; done
+for i in 1 2 3 4; do same_bytes sent "echo$i"; done
+went_by_rdma 32000000

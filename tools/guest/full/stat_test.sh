@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# weir stat names the path of each connection: RDMA, relayed, or TCP and why.
+# shellcheck source=tools/guest/programs.sh
+source "${WEIR_ROOT:?this is a job for tools/vm}/tools/guest/programs.sh" "$@"
+needs socat
+
+# Connects, says five bytes and stays. The arguments start the program.
+client() { "$@" socat -u SYSTEM:'printf hello; exec sleep 600' "TCP:$host:$port" & }
+
+# has END PATH [CONDITION]: a connection on that path has the port at that end.
+has() {
+  stat_shows "any(.connections[]; (.$1 | endswith(\":$port\")) and .path == \"$2\" and ${3:-true})"
+}
+
+begin "RDMA"
+weir run -- socat -u "TCP-LISTEN:$port" /dev/null &
+await_server
+stat_shows '.listeners[0].path == "rdma+tcp"' || fail "$(weir stat)"
+client weir run --
+eventually 30 has local rdma '.bytes_received == 5'
+has peer rdma '.bytes_sent == 5 and .credits > 0' || fail "$(weir stat)"
+went_by_rdma 0
+
+begin "relayed to a forked child"
+weir run -- socat -u "TCP-LISTEN:$port,fork" /dev/null &
+await_server
+client weir run --
+eventually 30 has local relayed
+went_by_rdma 0
+
+begin "TCP, as the server is without Weir"
+socat -u "TCP-LISTEN:$port" /dev/null &
+eventually 60 has_tcp_listener
+client weir run --
+eventually 30 has peer tcp '.reason != null'
+went_by_tcp
+
+weir stat
