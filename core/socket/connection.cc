@@ -207,11 +207,11 @@ void Connection::refuse_late_input() {
   if (state_ == State::kOpen) stream_->abort();
 }
 
-// A call can reap input before the progress task hears of it. If the watchers were left to wait for
-// that task, epoll could deny bytes that the program has just peeked at.
+// A call can reap input before the progress task hears of it, and a send can fail the stream with
+// no event at all. Unless the watchers are woken, epoll denies what the program has just seen.
 void Connection::wake_for_reaped_input() {
   const bool has_bytes = stream_->unread() != 0 && arrived() != watched_->arrived;
-  if (!has_bytes && has_input_ended() == watched_->has_ended) return;
+  if (!has_bytes && has_input_ended() == watched_->has_ended && stream_->status()) return;
   watched_.reset();
   wake_waiters();
 }

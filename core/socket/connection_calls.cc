@@ -171,7 +171,7 @@ Readiness Connection::readiness(bool will_sleep) {
   settle();
   const bool failed = !stream_->status();
   const bool input_ended = has_input_ended();
-  if (will_sleep) watched_ = Input{arrived(), input_ended};
+  if (will_sleep && !failed) watched_ = Input{arrived(), input_ended};
   return {.readable = stream_->unread() != 0 || input_ended,
           .writable = stream_->is_writable(),
           .input_ended = input_ended,

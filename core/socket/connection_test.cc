@@ -200,6 +200,25 @@ TEST_F(ConnectionTest, PollReportsWhatIsWantedAndEveryEnd) {
       });
 }
 
+TEST_F(ConnectionTest, ASendThatFindsThePeerGoneWakesAnotherTasksPoll) {
+  connect(
+      [this](Stack& stack, Socket& socket) {
+        stack.sleep_for(kAWhile);  // The peer has left by now, so no event is still to come.
+        Readiness seen;
+        on_client([&](Stack&) {
+          PollEntry entry{.socket = &socket};
+          EXPECT_TRUE(stack.poll({&entry, 1}, 10 * kAWhile));
+          seen = entry.ready;
+        });
+        stack.sleep_for(kAWhile);
+        EXPECT_TRUE(socket.send(bytes_of("x")));
+        stack.sleep_for(kAWhile);
+        EXPECT_TRUE(seen.failed);
+        stack.sleep_for(10 * kAWhile);
+      },
+      [](Stack&, Socket&) {});
+}
+
 TEST(Socket, ThatIsNotOpenSaysSo) {
   Socket socket;
   EXPECT_EQ(code_of(socket.send(bytes_of("x"))), errc::bad_file_descriptor);
