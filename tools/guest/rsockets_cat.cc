@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,7 +26,7 @@ T check(T result, const char* call) {
 }
 
 void set_option(int socket, int level, int name, const char* text) {
-  const int value = std::atoi(text);
+  const int value = std::stoi(text);
   check(rsetsockopt(socket, level, name, &value, sizeof value), "rsetsockopt");
 }
 

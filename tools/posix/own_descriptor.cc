@@ -9,6 +9,7 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <string>
 
 #include "tools/posix/answer.h"
 #include "tools/posix/libc.h"
@@ -68,8 +69,9 @@ std::vector<int> open_descriptors() {
   DIR* const folder = opendir("/proc/self/fd");
   if (folder == nullptr) return numbers;
   while (const dirent* entry = readdir(folder)) {
-    const int number = std::atoi(entry->d_name);
-    if (entry->d_name[0] != '.' && number != dirfd(folder)) numbers.push_back(number);
+    if (entry->d_name[0] == '.') continue;
+    const int number = std::stoi(entry->d_name);
+    if (number != dirfd(folder)) numbers.push_back(number);
   }
   closedir(folder);
   return numbers;

@@ -32,9 +32,9 @@ ibv_pd& shared_domain() {
 
 extern "C" {
 
-ibv_device** ibv_get_device_list(int* count) {
+ibv_device** ibv_get_device_list(int* num_devices) {
   static std::array<ibv_device*, 2> list{the_device(), nullptr};
-  if (count != nullptr) *count = 1;
+  if (num_devices != nullptr) *num_devices = 1;
   return list.data();
 }
 

@@ -201,6 +201,7 @@ TEST_P(Threads, TwoPollTheSameSockets) {
       return clients[i].shutdown(Shutdown::kSend).value();
     }
     std::vector<PollEntry> entries;
+    entries.reserve(servers.size());
     for (Socket& server : servers) entries.push_back({&server, nullptr, {.readable = true}});
     std::array<std::byte, 3000> buffer{};
     while (!entries.empty()) {
