@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdlib>
@@ -44,9 +45,26 @@ msghdr message_of(const iovec* pieces, int count) {
   return message;
 }
 
+// Which flags a socket takes depends on the kernel, so ask it, once for each. False sets errno.
+bool kernel_takes(int flags) {
+  static std::atomic<int> taken = 0;
+  if ((flags & ~taken) == 0) return true;
+  const int error_before = errno;
+  const int probe = posix::libc::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  char byte = 0;
+  const iovec piece{&byte, 1};
+  const int answer = preadv2(probe, &piece, 1, -1, flags) < 0 ? errno : 0;
+  posix::libc::close(probe);
+  if (answer == ENOTCONN) taken |= flags;
+  const bool is_refused = answer == EOPNOTSUPP || answer == EINVAL;
+  errno = is_refused ? answer : error_before;
+  return !is_refused;
+}
+
 // With an offset of -1, these are readv() and writev() with flags.
 ssize_t read_with_flags(int fd, const iovec* pieces, int count, off_t offset, int flags) {
   if (offset != -1 || !posix::is_weirs(fd)) return preadv2(fd, pieces, count, offset, flags);
+  if (!kernel_takes(flags)) return -1;
   if ((flags & RWF_NOWAIT) == 0) return posix::readv(fd, pieces, count);
   msghdr message = message_of(pieces, count);
   return posix::recvmsg(fd, &message, MSG_DONTWAIT);
@@ -54,6 +72,7 @@ ssize_t read_with_flags(int fd, const iovec* pieces, int count, off_t offset, in
 
 ssize_t write_with_flags(int fd, const iovec* pieces, int count, off_t offset, int flags) {
   if (offset != -1 || !posix::is_weirs(fd)) return pwritev2(fd, pieces, count, offset, flags);
+  if (!kernel_takes(flags)) return -1;
   if ((flags & RWF_NOWAIT) == 0) return posix::writev(fd, pieces, count);
   const msghdr message = message_of(pieces, count);
   return posix::sendmsg(fd, &message, MSG_DONTWAIT);
