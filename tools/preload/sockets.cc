@@ -27,6 +27,13 @@ WEIR_LIBC(closefrom, void(int));
 WEIR_LIBC(preadv2, ssize_t(int, const iovec*, int, off_t, int));
 WEIR_LIBC(pwritev2, ssize_t(int, const iovec*, int, off_t, int));
 
+// Nothing says how many there are, so all six are read, as libc does. If the caller gave fewer, the
+// last is whatever lies on its stack.
+[[gnu::no_sanitize_address]] std::array<long, 6> system_call_arguments(va_list arguments) {
+  return {va_arg(arguments, long), va_arg(arguments, long), va_arg(arguments, long),
+          va_arg(arguments, long), va_arg(arguments, long), va_arg(arguments, long)};
+}
+
 void check_room(size_t wanted, size_t room) {
   if (wanted > room) weir_buffer_overflow();
 }
@@ -263,10 +270,9 @@ WEIR_EXPORT(int, epoll_pwait2,
 
 // Runtimes make these calls by number, mostly because libc once lacked them.
 WEIR_EXPORT(long, syscall, (long number, ...)) {
-  std::array<long, 6> a{};
   va_list arguments;
   va_start(arguments, number);
-  for (long& argument : a) argument = va_arg(arguments, long);
+  const std::array<long, 6> a = system_call_arguments(arguments);
   va_end(arguments);
 
   const auto as_int = [&](size_t i) { return static_cast<int>(a[i]); };
