@@ -174,7 +174,9 @@ void Stream::hold(Source& source, std::size_t most_bytes) {
 void Stream::flush(bool wants_signal) {
   if (link_ != Link::kUp) return;
   Poster poster(*queues_, framing_, send_queue_, send_ring_);
-  const auto has_slots = [this] { return send_queue_.free() >= framing_.slots_per_message(); };
+  const auto has_slots = [this] {
+    return link_ == Link::kUp && send_queue_.free() >= framing_.slots_per_message();
+  };
 
   while (is_update_due() && has_slots()) add_update(poster);
 
@@ -200,6 +202,7 @@ void Stream::flush(bool wants_signal) {
 
 void Stream::add_update(Poster& poster) {
   repost();
+  if (link_ != Link::kUp) return;  // No credit for receives that the device refused.
   ++counters_->credit_updates_sent;
   Message update{Opcode::kUpdate, receive_credit_.raise()};
   const bool has_entry = receive_ring_.can_advertise();
