@@ -1,0 +1,31 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_library", "weir_test")
+
+weir_library(
+    name = "plot",
+    srcs = [
+        "gnuplot.cc",
+        "markup.cc",
+        "markup.h",
+        "page.cc",
+        "plot.cc",
+    ],
+    hdrs = [
+        "gnuplot.h",
+        "page.h",
+        "plot.h",
+    ],
+    copts = UNOPTIMISED,
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        "//tools/bazel:fmt",
+        "//tools/units",
+    ],
+)
+
+weir_test(
+    name = "plot_test",
+    deps = [
+        ":plot",
+        "//tools/testing:shell",
+    ],
+)
