@@ -57,7 +57,9 @@ transport::DeviceLimits Endpoint::limits() const {
           device.locked_memory_bytes};
 }
 
-Result<QueueSizes> Endpoint::create(QueueSizes wanted) {
+Result<QueueSizes> Endpoint::create(QueueSizes wanted, transport::Service service) {
+  if (service != transport::Service::kReliable) return transport::kUnsupported;
+  wanted.fetch_depth = 0;
   if (host_.has_failed()) return transport::kDeviceFailed;
   if (driver_ || state_ == State::kIdle) return kOutOfOrder;
 

@@ -9,6 +9,7 @@
 #include "backends/sim/driver.h"
 #include "backends/sim/host.h"
 #include "backends/sim/network.h"
+#include "core/transport/errors.h"
 #include "core/transport/queue_pair.h"
 
 namespace weir::sim {
@@ -24,7 +25,8 @@ class Endpoint final : public transport::QueuePair {
   [[nodiscard]] Address local_address() const override { return local_; }
   [[nodiscard]] Address peer_address() const override { return peer_; }
 
-  Result<transport::QueueSizes> create(transport::QueueSizes wanted) override;
+  Result<transport::QueueSizes> create(transport::QueueSizes wanted,
+                                       transport::Service service) override;
   Result<std::unique_ptr<transport::Region>> allocate(std::size_t bytes,
                                                       transport::Access access) override;
   Result<std::unique_ptr<transport::Region>> expose(std::span<std::byte> memory) override;
@@ -34,6 +36,13 @@ class Endpoint final : public transport::QueuePair {
   void disconnect() override;
 
   Status post(const transport::Batch& batch) override;
+  Status post(const transport::ReliableBatch& /*batch*/) override {
+    return transport::kUnsupported;
+  }
+  Status post(const transport::Datagrams& /*batch*/) override { return transport::kUnsupported; }
+  Result<transport::Destination> peer_destination() const override {
+    return transport::kUnsupported;
+  }
   Status post_receives(std::span<const transport::Receive> receives) override;
   Result<std::size_t> poll(std::span<transport::Completion> completions) override;
   Status arm() override;

@@ -37,7 +37,10 @@ QueuePair::~QueuePair() {
   if (device_) device_->users().erase(id());
 }
 
-Result<transport::QueueSizes> QueuePair::create(transport::QueueSizes wanted) {
+Result<transport::QueueSizes> QueuePair::create(transport::QueueSizes wanted,
+                                                transport::Service service) {
+  if (service != transport::Service::kReliable) return transport::kUnsupported;
+  wanted.fetch_depth = 0;
   WEIR_ASSERT(device_ && !queues_);
   Result<Queues> queues = Queues::create(*device_, id(), wanted, path_);
   if (!queues) return queues.error();

@@ -12,6 +12,7 @@
 #include "backends/verbs/endpoint.h"
 #include "backends/verbs/handles.h"
 #include "backends/verbs/queues.h"
+#include "core/transport/errors.h"
 #include "core/transport/queue_pair.h"
 
 namespace weir::verbs {
@@ -33,7 +34,8 @@ class QueuePair final : public transport::QueuePair {
   Address local_address() const override { return local_; }
   Address peer_address() const override { return peer_; }
 
-  Result<transport::QueueSizes> create(transport::QueueSizes wanted) override;
+  Result<transport::QueueSizes> create(transport::QueueSizes wanted,
+                                       transport::Service service) override;
   Result<std::unique_ptr<transport::Region>> allocate(std::size_t bytes,
                                                       transport::Access access) override;
   Result<std::unique_ptr<transport::Region>> expose(std::span<std::byte> memory) override;
@@ -43,6 +45,13 @@ class QueuePair final : public transport::QueuePair {
   void disconnect() override;
 
   Status post(const transport::Batch& batch) override { return queues_->post(batch); }
+  Status post(const transport::ReliableBatch& /*batch*/) override {
+    return transport::kUnsupported;
+  }
+  Status post(const transport::Datagrams& /*batch*/) override { return transport::kUnsupported; }
+  Result<transport::Destination> peer_destination() const override {
+    return transport::kUnsupported;
+  }
   Status post_receives(std::span<const transport::Receive> receives) override {
     return queues_->post_receives(receives);
   }

@@ -29,6 +29,7 @@ weir_library(
     name = "transport",
     hdrs = [
         "batch.h",
+        "datagram_batch.h",
         "errors.h",
         "queue_pair.h",
         "requests.h",

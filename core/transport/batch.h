@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -33,19 +34,25 @@ struct Payload {
 
 // Requests that are posted together with one doorbell, or not at all. The first error sticks, and
 // commit() reports it. Checking is done here, because ibv_post_send would post half a chain.
-class Batch {
+template <typename Queues, typename... Verbs>
+class BatchOf {
  public:
   static constexpr std::uint32_t kMaxRequests = 16;
   static constexpr std::uint32_t kMaxInlineBytes = 1024;  // Of one request.
 
-  Batch(WorkQueues& queues, std::uint32_t free_slots, std::uint32_t max_inline_bytes)
+  BatchOf(Queues& queues, std::uint32_t free_slots, std::uint32_t max_inline_bytes)
       : queues_(queues), free_slots_(free_slots), max_inline_bytes_(max_inline_bytes) {}
-  Batch(const Batch&) = delete;
-  Batch& operator=(const Batch&) = delete;
+  BatchOf(const BatchOf&) = delete;
+  BatchOf& operator=(const BatchOf&) = delete;
 
   template <typename Verb>
   void add(const Verb& verb, LocalBuffer buffer = {}) {
-    append(verb, {buffer.data, buffer.length, buffer.key, false});
+    if constexpr (kIsAtomic<Verb>) {
+      if (buffer.length != kAtomicBytes || verb.target.address % kAtomicBytes != 0) {
+        return fail(kNotAWord);
+      }
+    }
+    append(verb, stage(buffer));
   }
 
   template <typename Verb>
@@ -55,17 +62,8 @@ class Batch {
 
   template <typename Verb>
   void add(const Verb& verb, InlineList data) {
-    std::size_t length = 0;
-    for (const auto piece : data.pieces) length += piece.size();
-    if (length > max_inline_bytes_ || length > kMaxInlineBytes) return fail(kInlineTooLarge);
-    if (length > inline_bytes_.size() - inline_used_) return fail(kBatchFull);
-
-    append(verb, {inline_bytes_.data() + inline_used_, static_cast<std::uint32_t>(length), 0,
-                  length != 0});
-    for (const auto piece : data.pieces) {
-      if (!piece.empty()) std::memcpy(&inline_bytes_[inline_used_], piece.data(), piece.size());
-      inline_used_ += piece.size();
-    }
+    static_assert(!kIsFetch<Verb>, "a fetch needs a LocalBuffer to fill");
+    append(verb, stage(data));
   }
 
   // Posts everything or nothing, and leaves the batch empty.
@@ -75,7 +73,7 @@ class Batch {
       status = *error_;
     } else if (size_ != 0) {
       status = queues_.post(*this);
-      free_slots_ -= size_;
+      if (status) free_slots_ -= size_;
     }
     error_ = nullptr;
     size_ = 0;
@@ -97,22 +95,21 @@ class Batch {
   void for_each(Visitor&& visit) const {
     const std::byte* record = records_.data();
     for (std::uint32_t i = 0; i < size_; ++i) {
-      switch (kinds_[i]) {
-        case Kind::kSend:
-          record = visit_record<Send>(record, visit);
-          break;
-        case Kind::kWrite:
-          record = visit_record<Write>(record, visit);
-          break;
-        case Kind::kWriteWithImm:
-          record = visit_record<WriteWithImm>(record, visit);
-          break;
-      }
+      const std::uint8_t kind = kinds_[i];
+      static_cast<void>(
+          ((kind == kKindOf<Verbs> && (record = visit_record<Verbs>(record, visit), true)) || ...));
     }
   }
 
  private:
-  enum class Kind : std::uint8_t { kSend, kWrite, kWriteWithImm };
+  friend class DatagramBatch;
+
+  // A verb's place in Verbs.
+  template <typename Verb>
+  static constexpr std::uint8_t kKindOf = [] {
+    constexpr std::array kMatches{std::is_same_v<Verb, Verbs>...};
+    return static_cast<std::uint8_t>(std::ranges::find(kMatches, true) - kMatches.begin());
+  }();
 
   // Records lie end to end, each as long as its own verb.
   template <typename Verb>
@@ -125,10 +122,33 @@ class Batch {
                                          "inline data is larger than the queue pair takes"};
   static constexpr Error kQueueFull{std::errc::no_buffer_space, "the send queue is full"};
   static constexpr Error kBatchFull{std::errc::argument_list_too_long, "the batch is full"};
+  static constexpr Error kNotAWord{std::errc::invalid_argument,
+                                   "an atomic needs an 8-byte buffer and a target aligned to 8"};
 
-  static constexpr Kind kind_of(const Send&) { return Kind::kSend; }
-  static constexpr Kind kind_of(const Write&) { return Kind::kWrite; }
-  static constexpr Kind kind_of(const WriteWithImm&) { return Kind::kWriteWithImm; }
+  static Payload stage(LocalBuffer buffer) {
+    return {buffer.data, buffer.length, buffer.key, false};
+  }
+
+  Payload stage(Inline data) { return stage(InlineList{{&data.bytes, 1}}); }
+
+  Payload stage(InlineList data) {
+    std::size_t length = 0;
+    for (const auto piece : data.pieces) length += piece.size();
+    if (length > max_inline_bytes_ || length > kMaxInlineBytes) {
+      fail(kInlineTooLarge);
+      return {};
+    }
+    if (length > inline_bytes_.size() - inline_used_) {
+      fail(kBatchFull);
+      return {};
+    }
+    const std::byte* const start = inline_bytes_.data() + inline_used_;
+    for (const auto piece : data.pieces) {
+      if (!piece.empty()) std::memcpy(&inline_bytes_[inline_used_], piece.data(), piece.size());
+      inline_used_ += piece.size();
+    }
+    return {start, static_cast<std::uint32_t>(length), 0, length != 0};
+  }
 
   template <typename Verb, typename Visitor>
   static const std::byte* visit_record(const std::byte* place, Visitor& visit) {
@@ -139,19 +159,19 @@ class Batch {
 
   template <typename Verb>
   void append(const Verb& verb, const Payload& payload) {
-    static_assert(sizeof(Verb) <= sizeof(WriteWithImm), "records_ is sized for the largest verb");
+    static_assert(kKindOf<Verb> < sizeof...(Verbs), "this kind of batch does not take that verb");
     if (size_ == free_slots_) return fail(kQueueFull);
     if (size_ == kMaxRequests) return fail(kBatchFull);
     new (&records_[records_used_]) Record<Verb>{verb, payload};
     records_used_ += sizeof(Record<Verb>);
-    kinds_[size_++] = kind_of(verb);
+    kinds_[size_++] = kKindOf<Verb>;
   }
 
   void fail(const Error& error) {
     if (error_ == nullptr) error_ = &error;
   }
 
-  WorkQueues& queues_;
+  Queues& queues_;
   std::uint32_t free_slots_;
   std::uint32_t max_inline_bytes_;
   std::uint32_t size_ = 0;
@@ -160,8 +180,9 @@ class Batch {
   const Error* error_ = nullptr;
 
   // Left uninitialised: a batch lives on the stack of the fast path.
-  std::array<Kind, kMaxRequests> kinds_;
-  alignas(RequestId) std::array<std::byte, kMaxRequests * sizeof(Record<WriteWithImm>)> records_;
+  std::array<std::uint8_t, kMaxRequests> kinds_;
+  alignas(RequestId)
+      std::array<std::byte, kMaxRequests * std::max({sizeof(Record<Verbs>)...})> records_;
   std::array<std::byte, std::size_t{4} * kMaxInlineBytes> inline_bytes_;
 };
 

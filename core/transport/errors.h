@@ -39,4 +39,9 @@ inline constexpr Error kDeviceFailed{
     std::errc::network_down,
     "the RDMA device failed or was removed; see the kernel's log, and connect again"};
 
+inline constexpr Error kUnsupported{
+    std::errc::operation_not_supported,
+    "the RDMA device or this kind of queue pair lacks that operation; check the device's limits, "
+    "and the service and fetch depth that the queue pair was created with"};
+
 }  // namespace weir::transport

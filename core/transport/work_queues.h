@@ -8,19 +8,25 @@
 
 namespace weir::transport {
 
-class Batch;
+template <typename Queues, typename... Verbs>
+class BatchOf;
+class WorkQueues;
+
+// The verbs of a stream, the commonest first. Its path pays nothing for the others.
+using Batch = BatchOf<WorkQueues, WriteWithImm, Write, Send>;
 
 // The data path of a reliable connected queue pair: a send queue, a receive queue, and one
 // completion queue that is large enough for both. No call blocks or allocates. Calls on one object
-// must not overlap; calls on different objects may.
+// must not overlap; calls on different objects may. Service says what differs when it is
+// unreliable.
 //
 // Ownership
 //   - Inline data is copied before post() returns.
 //   - A LocalBuffer belongs to the adapter, which may read it at any time and more than once, until
 //     the completion of its request, or of a later request, has been polled.
 //   - A request keeps its send-queue slot just as long. A queue that is full of unsignalled
-//   requests
-//     is stuck for good. The caller counts slots, and never posts more than the granted depth.
+//     requests is stuck for good. The caller counts slots, and never posts more than the granted
+//     depth.
 //
 // Order
 //   - Requests execute at the peer and complete in posting order. So do receives.

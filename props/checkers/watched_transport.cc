@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/transport/batch.h"
+#include "core/transport/errors.h"
 
 namespace weir::props {
 namespace {
@@ -56,8 +57,13 @@ class WatchedQueuePair final : public transport::QueuePair {
   Address local_address() const override { return inner_->local_address(); }
   Address peer_address() const override { return inner_->peer_address(); }
 
-  Result<transport::QueueSizes> create(transport::QueueSizes wanted) override {
-    const auto granted = inner_->create(wanted);
+  Result<transport::QueueSizes> create(transport::QueueSizes wanted,
+                                       transport::Service service) override {
+    end_.watcher.judge().require(
+        service == transport::Service::kReliable && wanted.fetch_depth == 0,
+        Invariant::kTransportContract,
+        "a stream's queue pair must be reliable and serve no fetches");
+    const auto granted = inner_->create(wanted, service);
     if (granted) end_.watcher.created(wanted, *granted, limits().is_iwarp);
     return granted;
   }
@@ -93,6 +99,15 @@ class WatchedQueuePair final : public transport::QueuePair {
     const Counted call = enter();
     end_.watcher.posting(batch);
     return inner_->post(batch);
+  }
+
+  // A stream has no use for these.
+  Status post(const transport::ReliableBatch& /*batch*/) override {
+    return transport::kUnsupported;
+  }
+  Status post(const transport::Datagrams& /*batch*/) override { return transport::kUnsupported; }
+  Result<transport::Destination> peer_destination() const override {
+    return transport::kUnsupported;
   }
 
   Status post_receives(std::span<const transport::Receive> receives) override {
