@@ -3,19 +3,10 @@ load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary", "weir_library", "w
 weir_binary(
     name = "weir",
     srcs = ["main.cc"],
+    copts = UNOPTIMISED,
     data = ["//tools/preload:libweir-preload.so"],
     visibility = ["//visibility:public"],
-    deps = [
-        ":cat",
-        ":command_line",
-        ":files",
-        ":fuzz",
-        ":reports",
-        "//backends/verbs",
-        "//props/fuzz",
-        "//tools/bazel:fmt",
-        "//tools/units",
-    ],
+    deps = [":commands"],
 )
 
 genrule(
@@ -26,24 +17,42 @@ genrule(
 )
 
 weir_library(
-    name = "command_line",
+    name = "command",
     srcs = [
-        "command_line.cc",
+        "command.cc",
+        "options.cc",
         "version.h",
     ],
-    hdrs = ["command_line.h"],
+    hdrs = [
+        "command.h",
+        "options.h",
+    ],
     copts = UNOPTIMISED,
     deps = [
-        ":bench",
+        ":files",
+        "//core/socket:api",
+        "//tools/bazel:fmt",
+        "//tools/units",
+    ],
+)
+
+weir_library(
+    name = "commands",
+    srcs = glob(["commands/*.cc"]),
+    hdrs = ["commands/commands.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":cat",
+        ":command",
         ":doctor",
-        ":endpoint",
+        ":files",
+        ":progress_bar",
+        ":reports",
         ":run",
-        ":simulated_pair",
         ":stat",
-        "//props/fuzz",
+        "//backends/verbs",
         "//tools/bazel:fmt",
         "//tools/settings",
-        "//tools/units",
     ],
 )
 
@@ -87,18 +96,6 @@ weir_library(
         ":endpoint",
         ":files",
         "//tools/bazel:fmt",
-    ],
-)
-
-weir_library(
-    name = "fuzz",
-    srcs = ["fuzz.cc"],
-    hdrs = ["fuzz.h"],
-    deps = [
-        ":progress_bar",
-        "//props/fuzz",
-        "//tools/bazel:fmt",
-        "//tools/units",
     ],
 )
 
@@ -196,6 +193,7 @@ weir_library(
 weir_test(
     name = "weir_test",
     data = [":weir"],
+    deps = ["//tools/testing:shell"],
 )
 
 weir_test(

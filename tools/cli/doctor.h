@@ -9,8 +9,6 @@
 
 namespace weir::cli {
 
-struct DoctorCommand {};
-
 struct Finding {
   enum class Verdict : std::uint8_t { kOk, kWarning, kProblem };
 

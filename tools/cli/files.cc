@@ -219,4 +219,6 @@ void Output::commit() {
   temporary_.clear();
 }
 
+void print(std::string_view text) { Output(kStandardStream).write(std::as_bytes(std::span(text))); }
+
 }  // namespace weir::cli

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "weir/socket.h"
 
@@ -70,5 +71,8 @@ class Output {
   std::filesystem::path target_;
   std::string temporary_;  // Empty unless it awaits its rename to target_.
 };
+
+// To standard output. Unlike stdio, it reports a failed write.
+void print(std::string_view text);
 
 }  // namespace weir::cli

@@ -22,4 +22,9 @@ std::string as_json(const props::FuzzReport& report);
 std::string as_text(const props::ReplayReport& report);
 std::string as_json(const props::ReplayReport& report);
 
+template <typename Report>
+std::string render(const Report& report, bool json) {
+  return json ? as_json(report) : as_text(report);
+}
+
 }  // namespace weir::cli

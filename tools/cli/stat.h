@@ -8,8 +8,6 @@
 
 namespace weir::cli {
 
-struct StatCommand {};
-
 std::string as_text(const std::vector<status::Line>& sockets);
 std::string as_json(const std::vector<status::Line>& sockets);
 

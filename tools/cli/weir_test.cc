@@ -1,15 +1,11 @@
 // The command as a user meets it: each test types into a shell, in a folder of its own.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
-#include <fstream>
-#include <random>
-#include <sstream>
 #include <string>
+
+#include "tools/testing/shell.h"
 
 namespace weir::cli {
 namespace {
@@ -19,36 +15,11 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
-struct Printed {
-  int status;
-  std::string out;
-  std::string err;
-};
-
-class Weir : public testing::Test {
+class Weir : public tests::ShellTest {
  protected:
   Weir() {
-    fs::create_directories(folder_);
-    std::mt19937 random;
-    std::ofstream in(folder_ / "in", std::ios::binary);
-    for (int i = 0; i < 300'007; ++i) in.put(static_cast<char>(random()));
-  }
-  ~Weir() override { fs::remove_all(root_); }
-
-  Printed shell(const std::string& script) const {
-    std::ofstream(root_ / "script") << "PATH=" << fs::absolute("tools/cli") << ":$PATH\n"
-                                    << "cd " << folder_ << '\n'
-                                    << "exec </dev/null >../stdout 2>../stderr\n"
-                                    << script << '\n';
-    const int status = std::system(("bash " + (root_ / "script").string()).c_str());
-    return {WEXITSTATUS(status), read(root_ / "stdout"), read(root_ / "stderr")};
-  }
-
-  // Returns its standard output.
-  std::string succeeds(const std::string& script) const {
-    const Printed printed = shell("set -e -o pipefail\n" + script);
-    EXPECT_EQ(printed.status, 0) << script << '\n' << printed.out << printed.err;
-    return printed.out;
+    add_to_path("tools/cli");
+    succeeds("seq 200000 | gzip -1 >in; truncate --size 300007 in");
   }
 
   // With one line: the cause, then the cure.
@@ -60,16 +31,6 @@ class Weir : public testing::Test {
     EXPECT_THAT(printed.err, HasSubstr(cause));
     EXPECT_THAT(printed.err, testing::MatchesRegex("weir: [^\n]+(; | must )[^\n]+\n"));
   }
-
- private:
-  static std::string read(const fs::path& path) {
-    std::ostringstream text;
-    text << std::ifstream(path).rdbuf();
-    return text.str();
-  }
-
-  fs::path root_ = fs::path(testing::TempDir()) / ("weir_test." + std::to_string(getpid()));
-  fs::path folder_ = root_ / "work";
 };
 
 TEST_F(Weir, WithNoArgumentsStreamsAndReports) {
@@ -107,6 +68,8 @@ TEST_F(Weir, RefusesBadUsage) {
   fails("weir bench --backend tcp", 2, "give sim or verbs");
   fails("weir bench --backend sim 192.0.2.1:1", 2, "drop the address");
   fails("weir bench --backend sim --size 0", 2, "--size");
+  fails("weir bench --backend sim --size 64,lots", 2, "--size: 'lots'");
+  fails("weir sim copy in out more", 2, "more; see 'weir sim copy --help'");
   fails("weir bench --backend verbs --listen", 2, "requires ADDRESS:PORT");
   fails("weir bench --backend verbs --listen 127.0.0.1:1 --count 5", 2, "the connecting end");
   EXPECT_EQ(succeeds("ls -A"), "in\n");

@@ -31,6 +31,10 @@ void ShellTest::export_path(const std::string& variable, const fs::path& file) {
   preamble_ += "export " + variable + "='" + fs::absolute(file).string() + "'\n";
 }
 
+void ShellTest::add_to_path(const fs::path& folder) {
+  preamble_ += "PATH='" + fs::absolute(folder).string() + "':$PATH\n";
+}
+
 ShellTest::Printed ShellTest::shell(const std::string& script) const {
   std::ofstream(root_ / "script") << preamble_ << "cd " << root_ / "work" << '\n'
                                   << "exec </dev/null >../stdout 2>../stderr\n"

@@ -22,6 +22,8 @@ class ShellTest : public testing::Test {
   // Gives scripts a variable with the full path of one of the test's data files.
   void export_path(const std::string& variable, const std::filesystem::path& file);
 
+  void add_to_path(const std::filesystem::path& folder);
+
   [[nodiscard]] Printed shell(const std::string& script) const;
 
   // Expects every command to succeed, and returns the standard output.

@@ -1,0 +1,21 @@
+// Each adds one subcommand to its parent: the arguments, the help and the action.
+#pragma once
+
+#include "tools/cli/command.h"
+
+namespace weir::cli {
+
+void add_demo(Command weir);  // What `weir` does with no subcommand.
+void add_copy(Command sim);
+
+void add_cat(Command weir);
+void add_bench(Command weir);
+
+void add_fuzz(Command weir);
+void add_replay(Command weir);
+
+void add_run(Command weir);
+void add_stat(Command weir);
+void add_doctor(Command weir);
+
+}  // namespace weir::cli

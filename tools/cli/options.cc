@@ -1,0 +1,54 @@
+#include "tools/cli/options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace weir::cli {
+
+std::string_view choose(const std::string& text, std::initializer_list<std::string_view> words) {
+  const auto* const found = std::ranges::find(words, units::to_lower(units::trim(text)));
+  if (found != words.end()) return *found;
+  const auto* const last = words.end() - 1;
+  throw std::invalid_argument(fmt::format("cannot use '{}'; give {} or {}", text,
+                                          fmt::join(words.begin(), last, ", "), *last));
+}
+
+Argument add_seed(Command command, std::uint64_t& seed) {
+  return add_count(command, "--seed", seed, {},
+                   fmt::format("Decides the whole simulated run (default {})", seed));
+}
+
+Argument add_address(Command command, std::optional<Address>& address) {
+  const auto store = [&address](const std::string& text) {
+    const Result<Address> parsed = Address::parse(units::trim(text));
+    if (!parsed) throw UsageError(fmt::format("'{}': {}", text, parsed.error().message()));
+    address = *parsed;
+  };
+  return command.positional("ADDRESS:PORT", store, "Such as 192.0.2.1:7471 or [2001:db8::1]:7471");
+}
+
+void add_socket_sizes(Command command, Options& sizes) {
+  const auto buffer = [&](const char* name, std::size_t& bytes, const char* which) {
+    return add_size(
+        command, name, bytes, {Options::kMinBufferBytes, Options::kMaxBufferBytes},
+        fmt::format("{} buffer, such as 4099, 64k or 1MiB (default: automatic)", which));
+  };
+  const auto queue = [&](const char* name, std::uint32_t& size, const char* help) {
+    return add_count(command, name, size, {Options::kMinQueueSize, Options::kMaxQueueSize},
+                     fmt::format("{} (default {})", help, size));
+  };
+  for (Argument argument : {
+           buffer("--sndbuf", sizes.send_buffer_bytes, "Send"),
+           buffer("--rcvbuf", sizes.receive_buffer_bytes, "Receive"),
+           queue("--sq", sizes.send_queue_size, "Send queue: work requests in flight"),
+           queue("--rq", sizes.receive_queue_size, "Receive queue: the peer's credit"),
+           add_size(
+               command, "--inline", sizes.inline_bytes, {0, Options::kMaxInlineBytes},
+               fmt::format("Largest send inside its request (default {})", sizes.inline_bytes)),
+       }) {
+    argument.group("Socket sizes");
+  }
+}
+
+}  // namespace weir::cli
