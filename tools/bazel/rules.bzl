@@ -4,14 +4,17 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
 _COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
 
+# Without it, position-independent code inlines no function that has external linkage.
+_INLINING = ["-fno-semantic-interposition"]
+
 # Test bodies are mostly macros, which take longer to optimise than to run.
 UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 
 def weir_library(name, copts = [], **attributes):
-    cc_library(name = name, copts = _COPTS + copts, linkstatic = True, **attributes)
+    cc_library(name = name, copts = _COPTS + _INLINING + copts, linkstatic = True, **attributes)
 
 def weir_binary(name, copts = [], **attributes):
-    cc_binary(name = name, copts = _COPTS + copts, **attributes)
+    cc_binary(name = name, copts = _COPTS + _INLINING + copts, **attributes)
 
 def weir_test(name, srcs = None, deps = [], copts = [], size = "small", **attributes):
     """A GoogleTest binary, built from NAME.cc unless `srcs` says otherwise."""
