@@ -29,6 +29,13 @@ weir_library(
 )
 
 weir_library(
+    name = "locked_memory",
+    srcs = ["locked_memory.cc"],
+    hdrs = ["locked_memory.h"],
+    visibility = ["//tools/cli:__pkg__"],
+)
+
+weir_library(
     name = "transport",
     srcs = [
         "device.cc",
@@ -36,6 +43,7 @@ weir_library(
         "endpoint.h",
         "failures.cc",
         "failures.h",
+        "posting.h",
         "queue_pair.cc",
         "queue_pair.h",
         "queues.cc",
@@ -51,6 +59,7 @@ weir_library(
     ],
     deps = [
         ":handles",
+        ":locked_memory",
         ":posix_runtime",
         "//core/transport",
         "//tools/bazel:rdma_core",

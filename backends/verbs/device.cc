@@ -1,10 +1,5 @@
 #include "backends/verbs/device.h"
 
-#include <linux/capability.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +7,7 @@
 #include <utility>
 
 #include "backends/verbs/failures.h"
+#include "backends/verbs/locked_memory.h"
 
 namespace weir::verbs {
 namespace {
@@ -40,16 +36,6 @@ Event failed(void* tag, Error error) {
 
 bool is_transient(int number) { return number == EAGAIN || number == EINTR; }
 
-std::size_t locked_memory_limit() {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3]{};
-  syscall(SYS_capget, &header, capabilities);
-  if ((capabilities[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0) return SIZE_MAX;
-  rlimit limit{};
-  getrlimit(RLIMIT_MEMLOCK, &limit);
-  return limit.rlim_cur;
-}
-
 }  // namespace
 
 Result<std::shared_ptr<Device>> Device::open(ibv_device& adapter) {
@@ -66,9 +52,15 @@ Result<std::shared_ptr<Device>> Device::open(ibv_device& adapter) {
   }
   // One completion queue serves both work queues.
   const int depth = std::min(attributes.max_qp_wr, attributes.max_cqe / 2);
-  const transport::DeviceLimits limits{.max_queue_depth = static_cast<std::uint32_t>(depth),
-                                       .is_iwarp = adapter.transport_type == IBV_TRANSPORT_IWARP,
-                                       .locked_memory_bytes = locked_memory_limit()};
+  // The connection manager carries it in a byte, and takes 255 for "the most".
+  const int fetches =
+      std::min({attributes.max_qp_rd_atom, attributes.max_qp_init_rd_atom, RDMA_MAX_RESP_RES - 1});
+  const transport::DeviceLimits limits{
+      .max_queue_depth = static_cast<std::uint32_t>(depth),
+      .is_iwarp = adapter.transport_type == IBV_TRANSPORT_IWARP,
+      .locked_memory_bytes = locked_memory_limit().value_or(SIZE_MAX),
+      .max_fetch_depth = static_cast<std::uint32_t>(fetches),
+      .has_atomics = attributes.atomic_cap != IBV_ATOMIC_NONE};
   return std::make_shared<Device>(std::move(context), std::move(channel), limits);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "backends/verbs/locked_memory.h"
 #include "core/transport/errors.h"
 
 namespace weir::verbs {
@@ -24,8 +25,9 @@ Error failure(int number, Error otherwise) {
 }
 
 Error pinning_failure(int number, Error otherwise) {
-  // EPERM is the answer when the limit is zero.
-  if (number == ENOMEM || number == EPERM) return transport::kLockedMemoryLimit;
+  // EPERM is the answer when the limit is zero. ENOMEM may also mean that the adapter is full.
+  if ((number == ENOMEM || number == EPERM) && locked_memory_limit())
+    return transport::kLockedMemoryLimit;
   return failure(number, otherwise);
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
+#include <unistd.h>
 
 #include <memory>
 
@@ -12,9 +13,13 @@ namespace weir::verbs {
 // These calls fail only once the device is gone, and the kernel has then freed its side already.
 struct Destroy {
   void operator()(ibv_context* context) const { ibv_close_device(context); }
-  void operator()(ibv_comp_channel* channel) const { ibv_destroy_comp_channel(channel); }
+  void operator()(ibv_comp_channel* channel) const {
+    // libibverbs still counts the queues that it failed to destroy, and keeps the descriptor open.
+    if (ibv_destroy_comp_channel(channel) != 0) close(channel->fd);
+  }
   void operator()(ibv_pd* domain) const { ibv_dealloc_pd(domain); }
   void operator()(ibv_mr* region) const { ibv_dereg_mr(region); }
+  void operator()(ibv_ah* route) const { ibv_destroy_ah(route); }
   void operator()(ibv_cq* queue) const { ibv_destroy_cq(queue); }
   void operator()(ibv_qp* pair) const { ibv_destroy_qp(pair); }
   void operator()(rdma_event_channel* channel) const { rdma_destroy_event_channel(channel); }

@@ -1,14 +1,18 @@
 #include "backends/verbs/queue_pair.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "backends/verbs/failures.h"
 #include "backends/verbs/region.h"
 #include "core/transport/assert.h"
+#include "core/transport/errors.h"
 
 namespace weir::verbs {
 namespace {
+
+using transport::Service;
 
 // What the peer is asked for, as rsockets asks. For RNR it means "for ever".
 constexpr std::uint8_t kMostRetries = 7;
@@ -21,6 +25,20 @@ constexpr std::uint8_t kOwnRetries = 6;
 // How long the peer pauses when it finds no receive here: 2.56 ms. The connection manager's 655 ms
 // would stall the stream behind every control message that comes early.
 constexpr std::uint8_t kRnrTimerCode = 16;
+
+// Any value will do whose top bit, which needs privilege, is clear.
+constexpr std::uint32_t kDatagramKey = 0x7765'6972;
+
+// Of the attributes that the connection manager names, those that a service has.
+int attributes_of(Service service, int mask) {
+  constexpr int kOfRetries =
+      IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MIN_RNR_TIMER;
+  constexpr int kOfFetches = IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC;
+  if (service == Service::kReliable) return mask;
+  if (service == Service::kUnreliable) return mask & ~(kOfRetries | kOfFetches);
+  const int key = (mask & IBV_QP_ACCESS_FLAGS) != 0 ? IBV_QP_QKEY : 0;
+  return key | (mask & (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_SQ_PSN));
+}
 
 }  // namespace
 
@@ -37,12 +55,9 @@ QueuePair::~QueuePair() {
   if (device_) device_->users().erase(id());
 }
 
-Result<transport::QueueSizes> QueuePair::create(transport::QueueSizes wanted,
-                                                transport::Service service) {
-  if (service != transport::Service::kReliable) return transport::kUnsupported;
-  wanted.fetch_depth = 0;
+Result<transport::QueueSizes> QueuePair::create(transport::QueueSizes wanted, Service service) {
   WEIR_ASSERT(device_ && !queues_);
-  Result<Queues> queues = Queues::create(*device_, id(), wanted, path_);
+  Result<Queues> queues = Queues::create(*device_, id(), wanted, service, path_);
   if (!queues) return queues.error();
 
   const std::scoped_lock lock(endpoint_.mutex());
@@ -67,7 +82,7 @@ Status QueuePair::connect(std::span<const std::byte> private_data) {
   if (disconnected_) return kSetUpFailed;
   rdma_conn_param request = parameters(private_data);
   // iWARP's handshake ends with a read of no bytes by the connector.
-  request.initiator_depth = limits().is_iwarp ? 1 : 0;
+  if (limits().is_iwarp && request.initiator_depth == 0) request.initiator_depth = 1;
   if (rdma_connect(endpoint_.cm_id(), &request) != 0) return failure(errno, kSetUpFailed);
   return {};
 }
@@ -75,7 +90,8 @@ Status QueuePair::connect(std::span<const std::byte> private_data) {
 Status QueuePair::accept(std::span<const std::byte> private_data) {
   const std::scoped_lock lock(endpoint_.mutex());
   rdma_conn_param reply = parameters(private_data);
-  reply.responder_resources = limits().is_iwarp ? 1 : 0;
+  reply.initiator_depth = std::min(reply.initiator_depth, fetches_served_by_peer_);
+  if (limits().is_iwarp && reply.responder_resources == 0) reply.responder_resources = 1;
   if (const Status status = make_ready_to_send(); !status) return status;
   owes_answer_ = false;  // If it fails, the kernel refuses the request.
   if (rdma_accept(endpoint_.cm_id(), &reply) != 0) return failure(errno, kSetUpFailed);
@@ -104,6 +120,12 @@ void QueuePair::disconnect() {
   }
 }
 
+Result<transport::Destination> QueuePair::peer_destination() const {
+  const std::scoped_lock lock(endpoint_.mutex());
+  if (!route_) return transport::kUnsupported;
+  return destination_;
+}
+
 void QueuePair::on_route_known(std::shared_ptr<Device> device) {
   device_ = std::move(device);
   device_->users().insert(id());
@@ -127,6 +149,8 @@ rdma_conn_param QueuePair::parameters(std::span<const std::byte> private_data) c
   rdma_conn_param parameters{};
   parameters.private_data = private_data.data();
   parameters.private_data_len = static_cast<std::uint8_t>(private_data.size());
+  parameters.initiator_depth = parameters.responder_resources =
+      static_cast<std::uint8_t>(queues_->sizes().fetch_depth);
   parameters.flow_control = 1;
   parameters.retry_count = kMostRetries;
   parameters.rnr_retry_count = kMostRetries;
@@ -147,22 +171,39 @@ Status QueuePair::move_to(ibv_qp_state state) {
   attributes.retry_cnt = kOwnRetries;
   attributes.rnr_retry = kMostRetries;
   attributes.min_rnr_timer = kRnrTimerCode;
+  attributes.qkey = kDatagramKey;
   if (!limits().is_iwarp) {
-    // Whatever the peer asked for, it gets no reads and no atomics.
-    attributes.qp_access_flags &= IBV_ACCESS_REMOTE_WRITE;
-    attributes.max_rd_atomic = attributes.max_dest_rd_atomic = 0;
+    // This end alone decides the peer's rights, whatever the peer asked for.
+    const auto depth = static_cast<std::uint8_t>(queues_->sizes().fetch_depth);
+    attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
+    if (depth != 0) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_READ;
+    if (depth != 0 && limits().has_atomics) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
+    attributes.max_dest_rd_atomic = depth;
+    // With none allowed in flight, a fetch from a peer that serves none would hang, not fail.
+    attributes.max_rd_atomic = std::min(depth, std::max<std::uint8_t>(fetches_served_by_peer_, 1));
   }
-  if (const int error = ibv_modify_qp(&queues_->pair(), &attributes, mask)) {
+  const Service service = queues_->service();
+  if (const int error =
+          ibv_modify_qp(&queues_->pair(), &attributes, attributes_of(service, mask))) {
     return failure(error, kSetUpFailed);
   }
-  return {};
+  const bool gives_destination = service == Service::kDatagram && state == IBV_QPS_RTR;
+  return gives_destination ? learn_destination(attributes) : Status{};
 }
 
+// librdmacm would repeat INIT first, only for access rights that move_to() has set already.
 Status QueuePair::make_ready_to_send() {
-  // INIT again, because the access rights are known only once the peer is.
-  for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
-    if (const Status status = move_to(state); !status) return status;
-  }
+  const Status status = move_to(IBV_QPS_RTR);
+  return status ? move_to(IBV_QPS_RTS) : status;
+}
+
+Status QueuePair::learn_destination(ibv_qp_attr& path) {
+  route_.reset(ibv_create_ah(&queues_->domain(), &path.ah_attr));
+  if (!route_) return failure(errno, kSetUpFailed);
+  destination_ = {.route = route_.get(),
+                  .queue_pair = path.dest_qp_num,
+                  .key = kDatagramKey,
+                  .max_bytes = 128U << path.path_mtu};
   return {};
 }
 

@@ -12,14 +12,14 @@
 #include "backends/verbs/endpoint.h"
 #include "backends/verbs/handles.h"
 #include "backends/verbs/queues.h"
-#include "core/transport/errors.h"
 #include "core/transport/queue_pair.h"
 
 namespace weir::verbs {
 
 // One connection's set-up and teardown. Its queues are on Weir's own device context, which
 // librdmacm does not know, so it moves them through their states itself, with the attributes that
-// rdma_init_qp_attr gives.
+// rdma_init_qp_attr gives. That also lets the connection manager introduce UC and UD queue pairs,
+// which it takes for RC ones.
 class QueuePair final : public transport::QueuePair {
  public:
   enum class Role : std::uint8_t { kConnector, kAcceptor };
@@ -43,15 +43,11 @@ class QueuePair final : public transport::QueuePair {
   Status accept(std::span<const std::byte> private_data) override;
   void refuse(std::span<const std::byte> private_data) override;
   void disconnect() override;
+  Result<transport::Destination> peer_destination() const override;
 
   Status post(const transport::Batch& batch) override { return queues_->post(batch); }
-  Status post(const transport::ReliableBatch& /*batch*/) override {
-    return transport::kUnsupported;
-  }
-  Status post(const transport::Datagrams& /*batch*/) override { return transport::kUnsupported; }
-  Result<transport::Destination> peer_destination() const override {
-    return transport::kUnsupported;
-  }
+  Status post(const transport::ReliableBatch& batch) override { return queues_->post(batch); }
+  Status post(const transport::Datagrams& batch) override { return queues_->post(batch); }
   Status post_receives(std::span<const transport::Receive> receives) override {
     return queues_->post_receives(receives);
   }
@@ -62,6 +58,7 @@ class QueuePair final : public transport::QueuePair {
 
   // The transport calls these with the mutex held, as the connection manager's events arrive.
   void on_route_known(std::shared_ptr<Device> device);
+  void on_offer(std::uint8_t fetches_served) { fetches_served_by_peer_ = fetches_served; }
   Status on_reply();
   void on_established();
 
@@ -69,15 +66,19 @@ class QueuePair final : public transport::QueuePair {
   [[nodiscard]] rdma_conn_param parameters(std::span<const std::byte> private_data) const;
   Status move_to(ibv_qp_state state);
   Status make_ready_to_send();
+  Status learn_destination(ibv_qp_attr& path);
 
   Endpoint endpoint_;
   PostPath path_;
   bool owes_answer_;  // To a connection request.
   bool disconnected_ = false;
+  std::uint8_t fetches_served_by_peer_ = 0;
   Address local_;
   Address peer_;
   std::shared_ptr<Device> device_;
   std::optional<Queues> queues_;
+  Handle<ibv_ah> route_;  // Of destination_. It goes before the domain, which is in queues_.
+  transport::Destination destination_;
 };
 
 }  // namespace weir::verbs

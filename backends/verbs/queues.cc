@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "backends/verbs/failures.h"
+#include "backends/verbs/posting.h"
 #include "core/transport/errors.h"
 
 namespace weir::verbs {
@@ -16,10 +17,7 @@ using transport::Batch;
 using transport::Completion;
 using transport::CompletionKind;
 using transport::CompletionStatus;
-using transport::Payload;
-using transport::Send;
-using transport::Write;
-using transport::WriteWithImm;
+using transport::Service;
 
 // How many receives or completions go through the stack in one call of the provider.
 constexpr std::size_t kChunk = 32;
@@ -33,74 +31,9 @@ Status status_of(int result) {
   return result == 0 ? Status{} : failure(result, transport::kDeviceFailed);
 }
 
-ibv_sge scatter_entry(const std::byte* data, std::uint32_t length, std::uint32_t key) {
-  return {.addr = reinterpret_cast<std::uintptr_t>(data), .length = length, .lkey = key};
-}
-
-// Soft-RoCE needs the inline flag with ibv_wr_* too. Other providers ignore it there.
-unsigned flags_of(bool signalled, const Payload& payload) {
-  return (signalled ? unsigned{IBV_SEND_SIGNALED} : 0) |
-         (payload.is_inline ? unsigned{IBV_SEND_INLINE} : 0);
-}
-
-void begin(ibv_qp_ex& builder, const Send&) { ibv_wr_send(&builder); }
-
-void begin(ibv_qp_ex& builder, const Write& write) {
-  ibv_wr_rdma_write(&builder, write.target.key, write.target.address);
-}
-
-void begin(ibv_qp_ex& builder, const WriteWithImm& write) {
-  ibv_wr_rdma_write_imm(&builder, write.target.key, write.target.address, htonl(write.immediate));
-}
-
-int post_in_place(ibv_qp_ex& builder, const Batch& batch) {
-  ibv_wr_start(&builder);
-  batch.for_each([&](const auto& verb, const Payload& payload) {
-    builder.wr_id = verb.id;
-    builder.wr_flags = flags_of(verb.signalled, payload);
-    begin(builder, verb);
-    if (payload.is_inline) {
-      // Never the list form: Soft-RoCE's sends no bytes and reports success.
-      ibv_wr_set_inline_data(&builder, const_cast<std::byte*>(payload.data), payload.length);
-    } else {
-      // Every request needs a setter. An entry of length zero would mean 2 GiB to mlx5.
-      const ibv_sge entry = scatter_entry(payload.data, payload.length, payload.key);
-      ibv_wr_set_sge_list(&builder, payload.length != 0 ? 1 : 0, &entry);
-    }
-  });
-  return ibv_wr_complete(&builder);
-}
-
-void describe(ibv_send_wr& request, const Send&) { request.opcode = IBV_WR_SEND; }
-
-void describe(ibv_send_wr& request, const Write& write) {
-  request.opcode = IBV_WR_RDMA_WRITE;
-  request.wr.rdma = {.remote_addr = write.target.address, .rkey = write.target.key};
-}
-
-void describe(ibv_send_wr& request, const WriteWithImm& write) {
-  request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-  request.wr.rdma = {.remote_addr = write.target.address, .rkey = write.target.key};
-  request.imm_data = htonl(write.immediate);
-}
-
-int post_as_chain(ibv_qp& pair, const Batch& batch) {
-  std::array<ibv_send_wr, Batch::kMaxRequests> requests;
-  std::array<ibv_sge, Batch::kMaxRequests> entries;
-  std::size_t count = 0;
-  batch.for_each([&](const auto& verb, const Payload& payload) {
-    entries[count] = scatter_entry(payload.data, payload.length, payload.key);
-    ibv_send_wr& request = requests[count] = {};
-    request.wr_id = verb.id;
-    request.sg_list = &entries[count];
-    request.num_sge = payload.length != 0 ? 1 : 0;
-    request.send_flags = flags_of(verb.signalled, payload);
-    describe(request, verb);
-    if (count != 0) requests[count - 1].next = &request;
-    ++count;
-  });
-  ibv_send_wr* refused = nullptr;
-  return count == 0 ? 0 : ibv_post_send(&pair, requests.data(), &refused);
+ibv_qp_type type_of(Service service) {
+  if (service == Service::kReliable) return IBV_QPT_RC;
+  return service == Service::kUnreliable ? IBV_QPT_UC : IBV_QPT_UD;
 }
 
 [[gnu::cold]] CompletionStatus translate_failure(ibv_wc_status status) {
@@ -148,13 +81,19 @@ Completion translate(const ibv_wc& raw) {
 }  // namespace
 
 Result<Queues> Queues::create(const Device& device, transport::EndpointId endpoint,
-                              transport::QueueSizes wanted, PostPath path) {
+                              transport::QueueSizes wanted, Service service, PostPath path) {
   const transport::DeviceLimits limits = device.limits();
+  const bool is_reliable = service == Service::kReliable;
+  if (limits.is_iwarp && !is_reliable) return transport::kUnsupported;
+
   Queues queues;
+  queues.service_ = service;
+  queues.has_atomics_ = limits.has_atomics;
   transport::QueueSizes& sizes = queues.sizes_;
-  sizes = {.send_depth = std::min(wanted.send_depth, limits.max_queue_depth),
-           .receive_depth = std::min(wanted.receive_depth, limits.max_queue_depth),
-           .inline_bytes = std::min(wanted.inline_bytes, Batch::kMaxInlineBytes)};
+  sizes = {.send_depth = std::clamp(wanted.send_depth, 1U, limits.max_queue_depth),
+           .receive_depth = std::clamp(wanted.receive_depth, 1U, limits.max_queue_depth),
+           .inline_bytes = std::min(wanted.inline_bytes, Batch::kMaxInlineBytes),
+           .fetch_depth = is_reliable ? std::min(wanted.fetch_depth, limits.max_fetch_depth) : 0};
 
   queues.domain_.reset(ibv_alloc_pd(&device.context()));
   if (!queues.domain_) return failure(errno, kCannotCreate);
@@ -163,15 +102,22 @@ Result<Queues> Queues::create(const Device& device, transport::EndpointId endpoi
                                           Device::tag(endpoint), &device.completion_channel(), 0));
   if (!queues.completions_) return pinning_failure(errno, kCannotCreate);
 
+  // Only what will be posted is named, since mlx5 sizes every slot for the largest verb.
   std::uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE;
   if (!limits.is_iwarp) operations |= IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
+  if (sizes.fetch_depth != 0) operations |= IBV_QP_EX_WITH_RDMA_READ;
+  if (sizes.fetch_depth != 0 && limits.has_atomics) {
+    operations |= IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+  }
+  const bool builds_in_place = path == PostPath::kBest && service != Service::kDatagram;
 
   // No query gives the inline limit, which on mlx5 also falls as the queue gets deeper. And
   // providers differ in the errno for it, and in the one for having no ibv_wr_*. So try each.
   for (;; sizes.inline_bytes /= 2) {
-    if (path == PostPath::kBest && queues.try_to_create_pair(endpoint, operations)) return queues;
+    if (builds_in_place && queues.try_to_create_pair(endpoint, operations)) return queues;
     if (queues.try_to_create_pair(endpoint, 0)) return queues;
-    if (sizes.inline_bytes == 0) return pinning_failure(errno, kCannotCreate);
+    if (sizes.inline_bytes != 0) continue;
+    return errno == EOPNOTSUPP ? transport::kUnsupported : pinning_failure(errno, kCannotCreate);
   }
 }
 
@@ -184,7 +130,7 @@ bool Queues::try_to_create_pair(transport::EndpointId endpoint, std::uint64_t bu
                     .max_send_sge = 1,
                     .max_recv_sge = 1,
                     .max_inline_data = sizes_.inline_bytes};
-  attributes.qp_type = IBV_QPT_RC;
+  attributes.qp_type = type_of(service_);
   attributes.comp_mask = IBV_QP_INIT_ATTR_PD;
   attributes.pd = domain_.get();
   if (builder_operations != 0) {
@@ -201,8 +147,24 @@ bool Queues::try_to_create_pair(transport::EndpointId endpoint, std::uint64_t bu
 }
 
 Status Queues::post(const Batch& batch) {
+  if (builder_ != nullptr) return status_of(post_in_place(*builder_, batch));
+  if (service_ == Service::kDatagram) return transport::kUnsupported;
+  return status_of(post_as_chain(*pair_, batch));
+}
+
+Status Queues::post(const transport::ReliableBatch& batch) {
+  bool is_supported = sizes_.fetch_depth != 0;
+  batch.for_each([&]<typename Verb>(const Verb& /*verb*/, const transport::Payload& /*payload*/) {
+    if (transport::kIsAtomic<Verb> && !has_atomics_) is_supported = false;
+  });
+  if (!is_supported) return transport::kUnsupported;
   return status_of(builder_ != nullptr ? post_in_place(*builder_, batch)
                                        : post_as_chain(*pair_, batch));
+}
+
+Status Queues::post(const transport::Datagrams& batch) {
+  if (service_ != Service::kDatagram) return transport::kUnsupported;
+  return status_of(post_as_chain(*pair_, batch));
 }
 
 Status Queues::post_receives(std::span<const transport::Receive> receives) {

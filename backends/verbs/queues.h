@@ -25,13 +25,17 @@ class Queues {
  public:
   // The queue pair is left in the reset state. `device` must outlive the result.
   static Result<Queues> create(const Device& device, transport::EndpointId endpoint,
-                               transport::QueueSizes wanted, PostPath path);
+                               transport::QueueSizes wanted, transport::Service service,
+                               PostPath path);
 
   [[nodiscard]] transport::QueueSizes sizes() const { return sizes_; }
+  [[nodiscard]] transport::Service service() const { return service_; }
   [[nodiscard]] ibv_pd& domain() const { return *domain_; }
   [[nodiscard]] ibv_qp& pair() const { return *pair_; }
 
   Status post(const transport::Batch& batch);
+  Status post(const transport::ReliableBatch& batch);
+  Status post(const transport::Datagrams& batch);
   Status post_receives(std::span<const transport::Receive> receives);
   Result<std::size_t> poll(std::span<transport::Completion> completions);
   Status arm();
@@ -45,8 +49,10 @@ class Queues {
   Handle<ibv_pd> domain_;
   Handle<ibv_cq> completions_;
   Handle<ibv_qp> pair_;
-  ibv_qp_ex* builder_ = nullptr;  // pair_ as ibv_wr_* takes it, if that path is used.
+  ibv_qp_ex* builder_ = nullptr;  // pair_ as ibv_wr_* takes it, if that path is used. Never for UD.
   transport::QueueSizes sizes_;
+  transport::Service service_{};
+  bool has_atomics_ = false;
 };
 
 }  // namespace weir::verbs

@@ -46,7 +46,9 @@ Result<std::unique_ptr<transport::Region>> register_region(ibv_pd& domain,
                                                            transport::Access access, Pages pages) {
   // No relaxed ordering, so a completion never overtakes the bytes of an earlier write.
   unsigned rights = IBV_ACCESS_LOCAL_WRITE;
-  if (access == transport::Access::kRemoteWrite) rights |= IBV_ACCESS_REMOTE_WRITE;
+  if (access != transport::Access::kLocal) rights |= IBV_ACCESS_REMOTE_WRITE;
+  if (access == transport::Access::kRemoteAll)
+    rights |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
   Handle<ibv_mr> registration(ibv_reg_mr(&domain, bytes.data(), bytes.size(), rights));
   if (!registration)
     return errno == EFAULT ? kNotWritable : pinning_failure(errno, kCannotRegister);

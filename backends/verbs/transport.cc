@@ -44,10 +44,10 @@ class Acceptor final : public transport::Acceptor {
 // librdmacm only reads the addresses that it is given.
 sockaddr* raw(const Address& address) { return const_cast<sockaddr*>(address.as_sockaddr()); }
 
-Error bind_failure(int number) {
+Error bind_failure(int number, Error otherwise = transport::kNotAnRdmaAddress) {
   if (number == EADDRINUSE) return transport::kAddressInUse;
   if (number == EACCES) return kPrivilegedPort;
-  return failure(number, transport::kNotAnRdmaAddress);
+  return failure(number, otherwise);
 }
 
 Status bind(rdma_cm_id& cm_id, const Address& local) {
@@ -66,6 +66,7 @@ struct Transport::Notice {
   int status;
   rdma_cm_id* cm_id;
   rdma_cm_id* listener;
+  std::uint8_t fetches_served;  // By the peer, in its request or reply.
   decltype(Event::private_data) private_data{};
 };
 
@@ -94,12 +95,14 @@ Result<std::unique_ptr<transport::QueuePair>> Transport::resolve(const Address& 
   const std::scoped_lock lock(mutex_);
   Result<Handle<rdma_cm_id>> cm_id = make_id();
   if (!cm_id) return cm_id.error();
-  if (local != Address{}) {
+  // A wildcard needs no check of its device, so the look-up can bind it, for three calls less.
+  if (!local.is_wildcard()) {
     if (const Status status = bind(**cm_id, local); !status) return status.error();
   }
+  sockaddr* const source = local.is_wildcard() && local != Address{} ? raw(local) : nullptr;
   // The kernel picks the device and the GID from the IP route, anew for each connection.
-  if (rdma_resolve_addr(cm_id->get(), nullptr, raw(peer), kResolveTimeoutMs) != 0) {
-    return failure(errno, transport::kNoRoute);
+  if (rdma_resolve_addr(cm_id->get(), source, raw(peer), kResolveTimeoutMs) != 0) {
+    return bind_failure(errno, transport::kNoRoute);
   }
   return {std::make_unique<QueuePair>(mutex_, ++last_id_, std::move(*cm_id),
                                       QueuePair::Role::kConnector, path_)};
@@ -248,7 +251,8 @@ void Transport::take_connection_event() {
   const std::scoped_lock lock(mutex_);
   rdma_cm_event* event = nullptr;
   if (rdma_get_cm_event(channel_.get(), &event) != 0) return;
-  Notice notice{event->event, event->status, event->id, event->listen_id};
+  Notice notice{event->event, event->status, event->id, event->listen_id,
+                event->param.conn.initiator_depth};
   if (const rdma_conn_param& given = event->param.conn; given.private_data != nullptr) {
     std::memcpy(notice.private_data.data(), given.private_data,
                 std::min<std::size_t>(given.private_data_len, notice.private_data.size()));
@@ -274,6 +278,7 @@ void Transport::handle_request(const Notice& notice) {
   auto pair = std::make_unique<QueuePair>(mutex_, ++last_id_, std::move(cm_id),
                                           QueuePair::Role::kAcceptor, path_);
   pair->on_route_known(std::move(*device));
+  pair->on_offer(notice.fetches_served);
   events_.push_back({.kind = EventKind::kConnectRequest,
                      .endpoint = Endpoint::of(*notice.listener).id(),
                      .queue_pair = std::move(pair),
@@ -298,6 +303,7 @@ void Transport::handle(const Notice& notice, QueuePair& pair) {
       return report(EventKind::kRouteResolved);
     }
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
+      pair.on_offer(notice.fetches_served);
       return report(EventKind::kEstablished, pair.on_reply());
     case RDMA_CM_EVENT_ESTABLISHED:  // At an acceptor, and on iWARP at a connector too.
       pair.on_established();

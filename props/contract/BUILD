@@ -8,9 +8,11 @@ weir_library(
         "connection_test.cc",
         "data_test.cc",
         "failure_test.cc",
+        "fetch_test.cc",
         "fixture.cc",
         "fixture.h",
         "runtime_test.cc",
+        "unreliable_test.cc",
     ],
     hdrs = ["testbed.h"],
     copts = UNOPTIMISED,
@@ -24,6 +26,7 @@ weir_library(
 weir_test(
     name = "simulator_test",
     srcs = ["on_simulator.cc"],
+    args = ["--gtest_filter=-*Fetch*:*Unreliable*:*Datagram*"],
     deps = [
         ":suite",
         "//backends/sim:simulation",

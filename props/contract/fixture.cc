@@ -47,9 +47,9 @@ void Host::sleep_for(Duration duration) {
   }
 }
 
-void End::create(QueueSizes wanted) {
-  sizes = pair->create(wanted).value();
-  region = pair->allocate(kRegionBytes, Access::kRemoteWrite).value();
+void End::create(QueueSizes wanted, Service service, Access access) {
+  sizes = pair->create(wanted, service).value();
+  region = pair->allocate(kRegionBytes, access).value();
 }
 
 void End::destroy() {
@@ -152,6 +152,18 @@ Event Contract::establish(End& connector, End& accepted, const Data& reply) {
   Event established = client_host.await(connector.pair->id(), EventKind::kEstablished);
   server_host.await(accepted.pair->id(), EventKind::kEstablished);
   return established;
+}
+
+void Contract::connect_as(Service service, End& connector, End& accepted,
+                          std::uint32_t connector_fetches, std::uint32_t accepted_fetches) {
+  QueueSizes wanted = kSizes;
+  resolve(connector);
+  wanted.fetch_depth = connector_fetches;
+  connector.create(wanted, service, Access::kRemoteAll);
+  accepted.pair = request(connector).queue_pair;
+  wanted.fetch_depth = accepted_fetches;
+  accepted.create(wanted, service, Access::kRemoteAll);
+  establish(connector, accepted);
 }
 
 bool Contract::carries_a_message(End& from, End& to) {

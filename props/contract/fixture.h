@@ -56,7 +56,8 @@ class Host {
 struct End {
   explicit End(Host& on) : host(on) {}
 
-  void create(QueueSizes wanted = kSizes);
+  void create(QueueSizes wanted = kSizes, Service service = Service::kReliable,
+              Access access = Access::kRemoteWrite);
   void destroy();
 
   [[nodiscard]] LocalBuffer local(std::size_t offset, std::uint32_t length) const;
@@ -100,6 +101,11 @@ class Contract : public testing::TestWithParam<Backend> {
   Event establish(End& connector, End& accepted, const Data& reply = {});
 
   void connect() { establish(client, server); }
+
+  // With regions that allow everything, so that only the queue pairs can refuse.
+  void connect_as(Service service, End& connector, End& accepted,
+                  std::uint32_t connector_fetches = 0, std::uint32_t accepted_fetches = 0);
+
   [[nodiscard]] bool is_iwarp() const { return client.pair->limits().is_iwarp; }
 
   // Proves that the connection works.

@@ -19,7 +19,9 @@ struct Variant {
 
 class SimulatedHosts final : public Testbed {
  public:
-  explicit SimulatedHosts(const Variant& variant) : simulation_(variant.settings) {
+  explicit SimulatedHosts(const Variant& variant)
+      : simulation_(variant.settings),
+        is_adversarial_(variant.settings.adversity != sim::Adversity{}) {
     for (std::size_t i = 0; i < hosts_.size(); ++i) {
       const std::string ip = (variant.ipv6 ? "2001:db8::" : "192.0.2.") + std::to_string(i + 1);
       hosts_[i] = simulation_.add_host(ip, variant.device);
@@ -44,10 +46,13 @@ class SimulatedHosts final : public Testbed {
     simulation_.set_locked_memory_limit(host(side), bytes);
   }
 
+  bool may_lose_packets() const override { return is_adversarial_; }
+
  private:
   sim::HostId host(Side side) const { return hosts_[static_cast<std::size_t>(side)]; }
 
   sim::Simulation simulation_;
+  bool is_adversarial_;
   std::array<sim::HostId, 2> hosts_{};
   std::array<Address, 2> addresses_;
 };

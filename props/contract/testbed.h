@@ -26,6 +26,9 @@ class Testbed {
   [[nodiscard]] virtual Address address(Side side) const = 0;  // With port 0.
 
   virtual void limit_locked_memory(Side side, std::size_t bytes) = 0;
+
+  // Whether the fabric may lose, repeat or reorder packets. Only the unreliable services show it.
+  [[nodiscard]] virtual bool may_lose_packets() const { return false; }
 };
 
 struct Backend {

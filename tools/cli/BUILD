@@ -150,6 +150,7 @@ weir_library(
         ":run",
         "//backends/verbs",
         "//backends/verbs:handles",
+        "//backends/verbs:locked_memory",
         "//tools/bazel:fmt",
         "//tools/settings",
         "//tools/units",

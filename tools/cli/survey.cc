@@ -1,14 +1,10 @@
 #include "tools/cli/survey.h"
 
 #include <ifaddrs.h>
-#include <linux/capability.h>
 #include <net/if.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
@@ -17,6 +13,7 @@
 #include <thread>
 
 #include "backends/verbs/handles.h"
+#include "backends/verbs/locked_memory.h"
 #include "tools/cli/run.h"
 #include "tools/settings/settings.h"
 #include "weir/verbs.h"
@@ -154,31 +151,12 @@ Status try_transfer(Stack& stack, const Address& address, const Options& sizes) 
   return received == sent ? Status{} : kCorrupted;
 }
 
-// The capability counts only in the first user namespace, whose map covers every user.
-bool may_lock_any_amount() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  if (syscall(SYS_capget, &header, sets.data()) != 0) return false;
-  std::uint64_t inside = 0;
-  std::uint64_t outside = 0;
-  std::uint64_t users = UINT32_MAX;
-  std::ifstream("/proc/self/uid_map") >> inside >> outside >> users;
-  return (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0 && users == UINT32_MAX;
-}
-
-std::optional<std::uint64_t> locked_memory_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_MEMLOCK, &limit);
-  if (limit.rlim_cur == RLIM_INFINITY || may_lock_any_amount()) return std::nullopt;
-  return limit.rlim_cur;
-}
-
 }  // namespace
 
 Survey survey_this_host() {
   Survey survey{.devices = survey_devices(),
                 .manager_error = access_error("/dev/infiniband/rdma_cm"),
-                .locked_memory_limit = locked_memory_limit(),
+                .locked_memory_limit = verbs::locked_memory_limit(),
                 .preload_library = find_preload_library()};
 
   settings::Settings chosen;
