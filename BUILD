@@ -2,3 +2,9 @@ exports_files([
     "LICENSE",
     "MODULE.bazel",
 ])
+
+filegroup(
+    name = "manual",
+    srcs = ["README.md"] + glob(["docs/*.md"]),
+    visibility = ["//tools/docs:__pkg__"],
+)

@@ -22,6 +22,46 @@ step() {
   outcomes+=("$(printf '%-6s %5d s  %s' "$verdict" $((SECONDS - started)) "$name")")
 }
 
+# The steps that run in the background, by process group.
+background=()
+
+# start_step NAME SCRIPT
+# It gets only the time that other steps leave. finish_steps shows and counts it.
+start_step() {
+  set -m
+  (
+    started=$SECONDS files=$work/$BASHPID
+    nice -n 19 "$2" >"$files.output" 2>&1
+    echo "$? $((SECONDS - started))" >"$files.ending"
+  ) </dev/null &
+  set +m
+  background[$!]=$1
+}
+
+show_step() {
+  local status=1 seconds=0
+  cat "$work/$1.output"
+  read -r status seconds <"$work/$1.ending"
+  echo "It ran for $seconds s beside other steps."
+  return "$status"
+}
+
+finish_step() { wait "$1"; count_script show_step "$1"; }
+
+# The summary has the time that each was waited for.
+finish_steps() {
+  local group
+  for group in "${!background[@]}"; do
+    step "${background[group]} (in the background)" finish_step "$group"
+    unset 'background[group]'
+  done
+}
+
+stop_steps() {
+  local group
+  for group in "${!background[@]}"; do kill -- "-$group" 2>/dev/null; done
+}
+
 # Counts the cases in the XML report of every test that the Bazel command ran.
 count_bazel_tests() {
   local status=0 label verdict report cases failures skips
