@@ -1,4 +1,4 @@
-#include "tools/example/shout.h"
+#include "shout.h"
 
 #include <array>
 #include <cctype>

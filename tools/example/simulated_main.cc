@@ -2,7 +2,7 @@
 #include <chrono>
 #include <iostream>
 
-#include "tools/example/shout.h"
+#include "shout.h"
 #include "weir/world.h"
 
 int main() {

@@ -2,7 +2,7 @@
 #include <exception>
 #include <iostream>
 
-#include "tools/example/shout.h"
+#include "shout.h"
 #include "weir/verbs.h"
 
 int main(int argc, char** argv) try {

@@ -29,11 +29,17 @@ weir_test(
     data = glob(["*.symbols"]) + [
         ":libweir.so",
         ":libweir-sim.so",
+        "//tools/preload:exports.lds",
+        "//tools/preload:libweir-preload.so",
     ],
     tags = ["no-sanitizer"],  # Instrumented libraries need and export more.
+    deps = [
+        "//backends/sim:world",
+        "//tools/testing:shell",
+    ],
 )
 
-# tools/libraries/check-install builds this against the installed tree.
+# tools/packaging/check-install builds this against the installed tree.
 weir_test(
     name = "both_backends_test",
     deps = [

@@ -21,6 +21,7 @@ weir_binary(
     name = "libweir-preload.so",
     additional_linker_inputs = ["exports.lds"],
     linkopts = [
+        "-Wl,-soname,libweir-preload.so",
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-z,defs",
     ],

@@ -52,3 +52,15 @@ build_quietly() (
     log=$(bazel build "$@" 2>&1 </dev/null) || die "the build failed:"$'\n'"$log"
   fi
 )
+
+version() { sed -n 's/^    version = "\(.*\)",$/\1/p' "$root/MODULE.bazel"; }
+
+# Usage: code_block FILE HEADING LANGUAGE
+# Prints what a Markdown file has in that language under a heading, and fails if that is nothing.
+code_block() {
+  awk -v heading="$2" -v fence="\`\`\`$3" '
+    /^```/ { wanted = !inside && $0 == fence && title == heading; inside = !inside; next }
+    !inside && sub(/^#+ /, "") { title = $0 }
+    wanted { print; found = 1 }
+    END { exit !found }' "$1" || die "$1 has no $3 code under '$2'"
+}
