@@ -274,8 +274,8 @@ int rdma_listen(rdma_cm_id* id, int /*backlog*/) {
   return 0;
 }
 
-int rdma_resolve_addr(rdma_cm_id* id, sockaddr* /*src_addr*/, sockaddr* dst_addr,
-                      int /*timeout_ms*/) {
+int rdma_resolve_addr(rdma_cm_id* id, sockaddr* src_addr, sockaddr* dst_addr, int /*timeout_ms*/) {
+  if (src_addr != nullptr && rdma_bind_addr(id, src_addr) != 0) return -1;
   return perform(id, [&](Id& self) {
     if (host_of(dst_addr) != Host::kThis) {
       tell(self, RDMA_CM_EVENT_ADDR_ERROR, -EHOSTUNREACH);
