@@ -1,6 +1,10 @@
 // The kernel lets a thread write to an RDMA device only with the very credentials under which it
 // was opened. Any change makes new ones, and makes them anew for each thread. So Weir closes its
 // devices and stops its threads before a change, and starts again from the thread that made it.
+// Open connections are left to a keeper.
+#include <sys/wait.h>
+
+#include "tools/posix/keeper.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/process.h"
 #include "tools/posix/signals.h"
@@ -9,9 +13,16 @@
 #include "tools/settings/log.h"
 
 namespace weir::posix {
+namespace {
 
-int change_credentials(const std::function<int()>& change) {
-  if (is_inside()) return change();
+// They would stay the keeper's, where the program could not wait for them.
+bool has_children() {
+  const Inside inside;
+  siginfo_t info{};
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+int change_here(const std::function<int()>& change) {
   Process* const process = Process::if_made();
   const bool is_running = process != nullptr && process->is_ours() && Process::own_threads() != 0;
   int result = 0;
@@ -30,8 +41,8 @@ int change_credentials(const std::function<int()>& change) {
       }
       if (did_reset) {
         settings::warn(
-            "changing user or group resets open RDMA connections; connect after the change, or "
-            "leave them to TCP with WEIR_EXCEPT");
+            "changing user or group in a process with threads or children resets its RDMA "
+            "connections; connect after the change, or leave them to TCP with WEIR_EXCEPT");
       }
       process->close_devices();
       result = from_libc(change());
@@ -40,8 +51,18 @@ int change_credentials(const std::function<int()>& change) {
         if (auto* const socket = file.as<Socket>()) socket->resume();
       }
     }
+    die_with_keeper();
   }
   return to_libc(result);
+}
+
+}  // namespace
+
+int change_credentials(const std::function<int()>& change) {
+  if (is_inside()) return change();
+  const bool needs_keeper = has_started() && Process::get().is_ours() && owns_connections();
+  if (!needs_keeper || has_children() || has_other_threads()) return change_here(change);
+  return go_on_in_child([&] { return change_here(change); });
 }
 
 }  // namespace weir::posix

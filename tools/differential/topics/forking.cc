@@ -1,4 +1,5 @@
 // Sockets that cross fork(2).
+#include <grp.h>
 #include <sys/epoll.h>
 #include <sys/wait.h>
 #include <cstdlib>
@@ -287,6 +288,25 @@ CASE(fork, child_accepts_a_connection_that_was_waiting) {
   });
   see_echo(client);
   see_exit(child);
+}
+
+// For any user but root, the change fails.
+CASE(fork, server_drops_root_after_accept) {
+  constexpr id_t kNobody = 65534;
+  const Listener listener = listening();
+  const pid_t server = in_child([&] {
+    const int fd = MUST(accept_from(listener.fd));
+    await(fd, POLLIN);
+    SEE(setgroups(0, nullptr));
+    SEE(setgid(kNobody));
+    SEE(setuid(kNobody));
+    SEE(getuid() == kNobody);
+    echo(fd);
+    std::exit(7);
+  });
+  const int client = client_of(listener.address);
+  see_echo(client);
+  see_exit(server);
 }
 
 CASE(fork, listener_survives_daemonising) {
