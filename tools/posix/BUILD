@@ -15,7 +15,7 @@ weir_library(
             "*.cc",
             "*.h",
         ],
-        exclude = _INTERFACE + ["*_test.cc"],
+        exclude = _INTERFACE + ["*_test.*"],
     ),
     hdrs = _INTERFACE,
     linkopts = ["-ldl"],
@@ -35,8 +35,10 @@ weir_library(
 weir_test(
     name = "posix_test",
     srcs = [
+        "fast_path_test.cc",
         "parts_test.cc",
         "paths_test.cc",
+        "sockets_test.h",
     ],
     # Forked children start threads, and the sanitizers' allocator may be locked in them.
     tags = ["no-sanitizer"],

@@ -40,7 +40,7 @@ int duplicate(int fd, int target, Copy copy) {
 
 void note_nonblocking(int fd, bool is_nonblocking) {
   const table::Reference file = table::find(fd);
-  const BrieflyInside inside;
+  const Inside inside;
   if (auto* const socket = file.as<Socket>()) socket->set_nonblocking(is_nonblocking);
 }
 

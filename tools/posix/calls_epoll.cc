@@ -14,10 +14,17 @@ namespace {
 
 constexpr int kMostEvents = INT_MAX / sizeof(epoll_event);
 
-void track_set(int fd) {
+void track_set(int fd, bool is_new) {
   const Inside inside;
   Process::get();
-  table::install(fd, std::make_shared<Epoll>());
+  auto set = std::make_shared<Epoll>();
+  if (!is_new) set->note_kernel_member();
+  table::install(fd, std::move(set));
+}
+
+[[gnu::noinline]] void note_kernel_member(int set) {
+  const table::Reference file = table::find(set);
+  if (auto* const epoll = file.as<Epoll>()) epoll->note_kernel_member();
 }
 
 // A set that was inherited through exec, or made by a raw system call.
@@ -44,14 +51,17 @@ Answer wait(int fd, epoll_event* events, int most, std::optional<Duration> timeo
 int epoll_create1(int flags, Paths paths) {
   const bool is_tracked = !is_inside() && (paths == Paths::kRdmaOnly || may_accelerate());
   const int fd = libc::epoll_create1(flags);
-  if (fd >= 0 && is_tracked) track_set(fd);
+  if (fd >= 0 && is_tracked) track_set(fd, true);
   return fd;
 }
 
 int epoll_ctl(int epoll, int operation, int fd, epoll_event* event) {
-  if (!table::has_file(fd)) return libc::epoll_ctl(epoll, operation, fd, event);
+  if (!table::has_file(fd)) {
+    if (operation == EPOLL_CTL_ADD && table::has_file(epoll)) note_kernel_member(epoll);
+    return libc::epoll_ctl(epoll, operation, fd, event);
+  }
   const table::Reference member = table::find(fd);
-  if (member && operation == EPOLL_CTL_ADD && is_untracked_set(epoll, fd)) track_set(epoll);
+  if (member && operation == EPOLL_CTL_ADD && is_untracked_set(epoll, fd)) track_set(epoll, false);
   const table::Reference file = table::find(epoll);
   Answer answer = kAskKernel;
   if (auto* const set = file.as<Epoll>(); set != nullptr && member) {

@@ -63,9 +63,10 @@ class Selection {
 
   // Returns as the system call does.
   [[gnu::noinline]] int wait(Patience& patience, const sigset_t* mask) {
-    std::array<std::byte, 512> space;
+    alignas(pollfd) std::array<std::byte, PollSet::kSmall * sizeof(pollfd)> space;
     std::pmr::monotonic_buffer_resource arena(space.data(), space.size());
     std::pmr::vector<pollfd> entries(&arena);
+    entries.reserve(PollSet::kSmall);
     for_each([&](int fd, short events) {
       entries.push_back({fd, events, 0});
       return true;

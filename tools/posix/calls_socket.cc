@@ -4,6 +4,7 @@
 #include "tools/posix/calls.h"
 #include "tools/posix/dispatch.h"
 #include "tools/posix/libc.h"
+#include "tools/posix/life_cycle.h"
 #include "tools/posix/process.h"
 #include "tools/posix/rdma.h"
 #include "tools/posix/signals.h"
@@ -102,6 +103,8 @@ int getsockopt(int fd, int level, int name, void* value, socklen_t* length) {
       fd, [=](Socket& socket) { return socket.get_option(fd, level, name, value, length); },
       [=] { return libc::getsockopt(fd, level, name, value, length); });
 }
+
+bool may_have_sockets() { return has_started() || may_accelerate(); }
 
 bool is_weirs(int fd) { return table::has_file(fd); }
 

@@ -5,6 +5,7 @@
 
 #include "tools/posix/calls.h"
 #include "tools/posix/dispatch.h"
+#include "tools/posix/lane_transfer.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/signals.h"
@@ -63,16 +64,9 @@ Answer receive_message(Socket& socket, int fd, const iovec* vector, std::size_t 
   if ((flags & MSG_ERRQUEUE) != 0) {
     return socket.stage() == Socket::Stage::kTcp ? kAskKernel : Answer(-EAGAIN);
   }
-  socket.use();
   Pieces pieces({vector, count});
-  const Answer answer = socket.receive(pieces, flags);
-  if (answer) return answer;
-  if (pieces.done() != 0) {
-    return finish_in_kernel(pieces, [&](Bytes piece) {
-      return libc::recvfrom(fd, piece.data(), piece.size(), flags, nullptr, nullptr);
-    });
-  }
-  if (socket.stage() != Socket::Stage::kRelayed) return kAskKernel;
+  const Answer answer = receive_on(socket, fd, pieces, flags);
+  if (answer || socket.stage() != Socket::Stage::kRelayed) return answer;
   if (is_plain(vector, count, flags)) {
     return from_libc(libc::read(fd, vector->iov_base, vector->iov_len));
   }
@@ -134,6 +128,56 @@ Answer for_each_message(Socket& socket, mmsghdr* messages, unsigned count, Move 
   return done;
 }
 
+[[gnu::noinline]] ssize_t long_read(int fd, std::byte* buffer, size_t size, int /*flags*/) {
+  const iovec piece{buffer, size};
+  return dispatch(
+      fd, [&](Socket& socket) { return size == 0 ? 0 : receive_message(socket, fd, &piece, 1, 0); },
+      [=] { return libc::read(fd, buffer, size); });
+}
+
+[[gnu::noinline]] ssize_t long_recv(int fd, std::byte* buffer, size_t size, int flags) {
+  const iovec piece{buffer, size};
+  return dispatch(
+      fd, [&](Socket& socket) { return receive_message(socket, fd, &piece, 1, flags); },
+      [=] { return libc::recvfrom(fd, buffer, size, flags, nullptr, nullptr); });
+}
+
+// TCP names no sender.
+[[gnu::noinline]] ssize_t recvfrom_nobody(table::Description& description, int fd,
+                                          std::byte* buffer, size_t size, int flags,
+                                          socklen_t& length) {
+  const ssize_t count = transfer<long_recv>(description, fd, buffer, size, flags);
+  if (count >= 0) length = 0;
+  return count;
+}
+
+[[gnu::noinline]] ssize_t long_write(int fd, const std::byte* data, size_t size, int /*flags*/) {
+  const iovec piece{const_cast<std::byte*>(data), size};
+  return dispatch(
+      fd, [&](Socket& socket) { return send_message(socket, fd, &piece, 1, 0); },
+      [=] { return libc::write(fd, data, size); });
+}
+
+[[gnu::noinline]] ssize_t long_send(int fd, const std::byte* data, size_t size, int flags) {
+  const iovec piece{const_cast<std::byte*>(data), size};
+  return dispatch(
+      fd, [&](Socket& socket) { return send_message(socket, fd, &piece, 1, flags); },
+      [=] { return libc::sendto(fd, data, size, flags, nullptr, 0); });
+}
+
+[[gnu::noinline]] ssize_t connect_and_send(int fd, const std::byte* data, size_t size, int flags,
+                                           const sockaddr* to, socklen_t length) {
+  return dispatch(
+      fd,
+      [=](Socket& socket) -> Answer {
+        if (socket.stage() == Socket::Stage::kTcp) return kAskKernel;
+        const bool connects = socket.stage() == Socket::Stage::kFresh;
+        if (connects && posix::connect(fd, to, length) != 0) return -errno;
+        return from_libc(long_send(fd, data, size, flags & ~MSG_FASTOPEN));
+      },
+      [=] { return libc::sendto(fd, data, size, flags, to, length); });
+}
+
 }  // namespace
 
 ssize_t signal_if_broken(ssize_t result, int flags) {
@@ -150,14 +194,19 @@ Answer send_on(Socket& socket, int fd, Pieces& pieces, int flags) {
   });
 }
 
+Answer receive_on(Socket& socket, int fd, Pieces& pieces, int flags) {
+  socket.use();
+  const Answer answer = socket.receive(pieces, flags);
+  if (answer || pieces.done() == 0) return answer;
+  return finish_in_kernel(pieces, [&](Bytes piece) {
+    return libc::recvfrom(fd, piece.data(), piece.size(), flags, nullptr, nullptr);
+  });
+}
+
 ssize_t read(int fd, void* buffer, size_t size) {
-  return dispatch(
-      fd,
-      [=](Socket& socket) {
-        const iovec piece{buffer, size};
-        return size == 0 ? 0 : receive_message(socket, fd, &piece, 1, 0);
-      },
-      [=] { return libc::read(fd, buffer, size); });
+  table::Description* const slot = table::peek(fd);
+  if (!table::has_file(slot)) return libc::read(fd, buffer, size);
+  return transfer<long_read>(*slot, fd, static_cast<std::byte*>(buffer), size, 0);
 }
 
 ssize_t readv(int fd, const iovec* pieces, int count) {
@@ -171,15 +220,12 @@ ssize_t readv(int fd, const iovec* pieces, int count) {
 }
 
 ssize_t recvfrom(int fd, void* buffer, size_t size, int flags, sockaddr* from, socklen_t* length) {
-  return dispatch(
-      fd,
-      [=](Socket& socket) {
-        const iovec piece{buffer, size};
-        const Answer answer = receive_message(socket, fd, &piece, 1, flags);
-        if (answer >= 0 && from != nullptr && length != nullptr) *length = 0;
-        return answer;
-      },
-      [=] { return libc::recvfrom(fd, buffer, size, flags, from, length); });
+  table::Description* const slot = table::peek(fd);
+  if (!table::has_file(slot)) return libc::recvfrom(fd, buffer, size, flags, from, length);
+  auto* const bytes = static_cast<std::byte*>(buffer);
+  if (from == nullptr || length == nullptr)
+    return transfer<long_recv>(*slot, fd, bytes, size, flags);
+  return recvfrom_nobody(*slot, fd, bytes, size, flags, *length);
 }
 
 ssize_t recvmsg(int fd, msghdr* message, int flags) {
@@ -218,17 +264,12 @@ int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags, timespec* tim
 }
 
 ssize_t write(int fd, const void* data, size_t size) {
-  return dispatch(
-      fd,
-      [=](Socket& socket) {
-        const iovec piece{const_cast<void*>(data), size};
-        return send_message(socket, fd, &piece, 1, 0);
-      },
-      [=] {
-        // A provider may write to its device, with locks held, where no thread may be cancelled.
-        if (is_inside()) return libc::syscall(SYS_write, fd, data, size);
-        return libc::write(fd, data, size);
-      });
+  table::Description* const slot = table::peek(fd);
+  if (table::has_file(slot)) {
+    return transfer<long_write>(*slot, fd, static_cast<const std::byte*>(data), size, 0);
+  }
+  // A provider may write to its device, with locks held, where no thread may be cancelled.
+  return is_inside() ? libc::syscall(SYS_write, fd, data, size) : libc::write(fd, data, size);
 }
 
 ssize_t writev(int fd, const iovec* pieces, int count) {
@@ -241,21 +282,13 @@ ssize_t writev(int fd, const iovec* pieces, int count) {
       [=] { return libc::writev(fd, pieces, count); });
 }
 
-// With MSG_FASTOPEN, sending connects.
 ssize_t sendto(int fd, const void* data, size_t size, int flags, const sockaddr* to,
                socklen_t length) {
-  return dispatch(
-      fd,
-      [=](Socket& socket) -> Answer {
-        const bool connects =
-            (flags & MSG_FASTOPEN) != 0 && socket.stage() == Socket::Stage::kFresh;
-        if (connects && posix::connect(fd, to, length) != 0) return -errno;
-        const iovec piece{const_cast<void*>(data), size};
-        const Answer answer = send_message(socket, fd, &piece, 1, flags & ~MSG_FASTOPEN);
-        if (answer || !connects) return answer;
-        return from_libc(libc::sendto(fd, data, size, flags & ~MSG_FASTOPEN, nullptr, 0));
-      },
-      [=] { return libc::sendto(fd, data, size, flags, to, length); });
+  table::Description* const slot = table::peek(fd);
+  if (!table::has_file(slot)) return libc::sendto(fd, data, size, flags, to, length);
+  const auto* const bytes = static_cast<const std::byte*>(data);
+  if ((flags & MSG_FASTOPEN) != 0) return connect_and_send(fd, bytes, size, flags, to, length);
+  return transfer<long_send>(*slot, fd, bytes, size, flags);  // TCP ignores the address.
 }
 
 ssize_t sendmsg(int fd, const msghdr* message, int flags) {

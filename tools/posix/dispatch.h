@@ -29,8 +29,9 @@ auto dispatch(int fd, Call call, Kernel kernel) {
   return table::has_file(fd) ? ask_socket_or_kernel(fd, call, kernel) : kernel();
 }
 
-// As send() does it, with SIGPIPE. `pieces` is left to the kernel only if none of it was sent.
+// As send() does it, with SIGPIPE, and recv(). The kernel is to be asked only if nothing has moved.
 Answer send_on(Socket& socket, int fd, Pieces& pieces, int flags);
+Answer receive_on(Socket& socket, int fd, Pieces& pieces, int flags);
 ssize_t signal_if_broken(ssize_t result, int flags);
 
 }  // namespace weir::posix

@@ -26,6 +26,7 @@ Answer Epoll::control(int set, int operation, int fd, File& file, const epoll_ev
   const Inside inside;
   const std::scoped_lock lock(mutex_);
   if (file.kind() == Kind::kEpoll) {
+    note_kernel_member();
     const int result = kernel_control(set, operation, fd, event ? *event : epoll_event{});
     if (result != 0 || operation == EPOLL_CTL_MOD) return result;
     std::erase_if(inner_sets_,
@@ -91,6 +92,7 @@ void Epoll::close() {
 // The kernel's set is shared with the parent, so the child changes it only once it uses it.
 std::shared_ptr<File> Epoll::make_heir() {
   auto heir = std::make_shared<Epoll>();
+  heir->note_kernel_member();
   for (const auto& [key, item] : items_) {
     if (!item.file->heir()) continue;
     Item& copy = heir->insert(item.fd, item.file->heir());
@@ -108,6 +110,7 @@ void Epoll::on_woken(Item& item) {
   if (std::exchange(item.is_woken, true)) return;
   const bool is_first = woken_.empty();
   woken_.push_back(&item);
+  has_woken_ = true;
   if (is_first && bell_ && (sleepers_ != 0 || is_watched_from_outside_)) bell_->ring();
 }
 
@@ -152,6 +155,7 @@ int Epoll::register_with_kernel(int set, Item& item) {
   if (item.registered != Side::kWeir) kernel_control(set, EPOLL_CTL_DEL, item.fd, {});
   item.registered = side;
   if (side == Side::kWeir) return 0;
+  note_kernel_member();
   // For a listener the kernel only wakes the item, so that one event tells of both its queues.
   item.kernel_may_be_ready = side == Side::kBoth;
   const epoll_event own =
@@ -160,9 +164,11 @@ int Epoll::register_with_kernel(int set, Item& item) {
 }
 
 void Epoll::take_woken(int set) {
+  if (!has_woken_) return;
   {
     const std::scoped_lock lock(woken_mutex_);
     taken_.swap(woken_);
+    has_woken_ = false;
     for (Item* item : taken_) item->is_woken = false;
   }
   if (!taken_.empty()) make_bell(set);

@@ -4,7 +4,8 @@
 // are items here. An item that may be ready is on the active list, and a wait looks at nothing
 // else, so idle ones cost nothing. An active item is polled; one that has been quiet for a while,
 // or before the thread sleeps, is armed and leaves the list until it is woken. A thread sleeps in
-// the kernel's set, where a bell rings for it.
+// the kernel's set, where a bell rings for it. One that is kept busy by the items asks the kernel
+// only now and then, and never if the kernel's set holds only the bell.
 #pragma once
 
 #include <sys/epoll.h>
@@ -18,6 +19,7 @@
 
 #include "tools/posix/answer.h"
 #include "tools/posix/file.h"
+#include "tools/posix/kernel_pace.h"
 #include "tools/posix/waiting.h"
 
 namespace weir::posix {
@@ -32,10 +34,13 @@ class Epoll final : public File {
   Answer control(int set, int operation, int fd, File& file, const epoll_event* event);
   int wait(int set, std::span<epoll_event> events, Duration timeout, const sigset_t* mask);
 
+  // The kernel's set has, or may get, members that are no items.
+  void note_kernel_member() { has_kernel_members_.store(true, std::memory_order_relaxed); }
+
   // As a member of another set, or in poll(), it is ready when the kernel's set is.
   [[nodiscard]] Side side() const override { return is_closed_ ? Side::kClosed : Side::kKernel; }
   void use() override;
-  View look(bool /*will_sleep*/) override { return {}; }
+  View look(Look /*how*/) override { return {}; }
   void close() override;
 
  private:
@@ -56,8 +61,8 @@ class Epoll final : public File {
     bool kernel_may_be_ready = false;
     std::uint64_t kernel_edges = 0;
     std::uint64_t reported_round = 0;
-    std::optional<View> reported;  // For EPOLLET.
-    Time last_busy{};
+    std::optional<View> reported;              // For EPOLLET.
+    std::optional<Time> quiet_since = Time{};  // The first look that found nothing after an event.
   };
 
   // One look at the active items.
@@ -86,10 +91,12 @@ class Epoll final : public File {
   void take_woken(int set);
 
   // epoll_wait.cc. So do all but the last two of these.
-  std::uint32_t events_due(Item& item, Round& round, View& view);
+  std::uint32_t events_due(Item& item, bool will_sleep, View& view);
   bool visit(Item& item, Round& round);
   void visit_active(Round& round);
   bool take_own_events(Round& round, std::size_t count);
+  bool may_skip_kernel(const Round& round, bool is_spinning) const;
+  void hand_over(int set, bool is_leaving);
   void set_bell_for_outsiders(int set);
   void refresh_inner_sets();
   int wait_once(int set, std::span<epoll_event> events, Patience& patience, const sigset_t* mask);
@@ -100,13 +107,16 @@ class Epoll final : public File {
   std::vector<std::weak_ptr<File>> inner_sets_;
   std::atomic<bool> has_inner_sets_ = false;
   std::atomic<bool> is_closed_ = false;
+  std::atomic<bool> has_kernel_members_ = false;
+  KernelPace pace_;
+  int sleepers_ = 0;  // Changed under both mutexes.
   std::uint64_t rounds_ = 0;
   bool kernel_goes_first_ = false;
 
   std::mutex woken_mutex_;  // For these. No other is taken under it.
   std::vector<Item*> woken_;
+  std::atomic<bool> has_woken_ = false;  // May be read without it.
   std::unique_ptr<Bell> bell_;
-  int sleepers_ = 0;
   bool is_watched_from_outside_ = false;
 };
 

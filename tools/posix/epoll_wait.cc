@@ -60,6 +60,10 @@ int Epoll::wait_once(int set, std::span<epoll_event> events, Patience& patience,
       round.will_sleep = may_wait && !patience.should_spin();
       visit_active(round);
       if (round.count == 0 && !round.rewards_spinning) patience.stop_spinning();
+      if (may_skip_kernel(round, may_wait && round.rewards_spinning)) {
+        hand_over(set, round.count != 0);
+        return static_cast<int>(round.count);
+      }
       kernel_goes_first_ = round.count == events.size();
     }
     if (round.count == 0 && may_wait && active_.empty()) {
@@ -70,7 +74,8 @@ int Epoll::wait_once(int set, std::span<epoll_event> events, Patience& patience,
   }
 
   int count = 0;
-  if (round.count < events.size()) {
+  const bool asks_kernel = round.count < events.size();
+  if (asks_kernel) {
     count =
         kernel_wait(set, events.subspan(round.count), sleeps ? patience.remaining() : Duration{},
                     round.count == 0 ? mask : nullptr);
@@ -82,24 +87,36 @@ int Epoll::wait_once(int set, std::span<epoll_event> events, Patience& patience,
     const std::scoped_lock woken_lock(woken_mutex_);
     --sleepers_;
   }
-  if (take_own_events(round, static_cast<std::size_t>(std::max(count, 0))) || kernel_goes_first) {
+  const std::size_t of_items = round.count;
+  const bool has_own = take_own_events(round, static_cast<std::size_t>(std::max(count, 0)));
+  if (asks_kernel) pace_.note_quiet_look(round.now, of_items != 0);
+  if (sleeps || round.count != of_items) pace_.start_over();
+  if (round.count != of_items) note_kernel_member();
+  if (has_own || kernel_goes_first) {
     if (sleeps) round.now = now();
     round.will_sleep = false;
     take_woken(set);
     visit_active(round);
   }
-  if (is_watched_from_outside_) {
-    set_bell_for_outsiders(set);
-  } else if (round.count != 0 || patience.has_run_out()) {
-    // Nobody has armed the active items, so a thread that sleeps must take them over.
-    const std::scoped_lock woken_lock(woken_mutex_);
-    if (sleepers_ != 0 && (!active_.empty() || !woken_.empty()) && bell_) bell_->ring();
-  }
+  hand_over(set, round.count != 0 || patience.has_run_out());
   return round.count != 0 ? static_cast<int>(round.count) : std::min(count, 0);
 }
 
-std::uint32_t Epoll::events_due(Item& item, Round& round, View& view) {
-  view = item.file->look(round.will_sleep || round.now - item.last_busy > spin_time());
+bool Epoll::may_skip_kernel(const Round& round, bool is_spinning) const {
+  if (round.count == 0 && !is_spinning) return false;
+  return !has_kernel_members_.load(std::memory_order_relaxed) || !pace_.is_due(round.now);
+}
+
+// Nobody has armed the active items, so whoever else waits must take them over.
+void Epoll::hand_over(int set, bool is_leaving) {
+  if (is_watched_from_outside_) return set_bell_for_outsiders(set);
+  if (!is_leaving || sleepers_ == 0) return;
+  const std::scoped_lock woken_lock(woken_mutex_);
+  if ((!active_.empty() || !woken_.empty()) && bell_) bell_->ring();
+}
+
+std::uint32_t Epoll::events_due(Item& item, bool will_sleep, View& view) {
+  view = item.file->look({will_sleep, (item.wanted.events & EPOLLET) != 0});
   if (item.kernel_may_be_ready) {
     std::uint32_t events = 0;
     table::with_numbers(*item.file, [&](const std::vector<int>& numbers) {
@@ -123,15 +140,20 @@ bool Epoll::visit(Item& item, Round& round) {
   if (item.reported_round == round.number) return true;
   if (item.is_spent) return false;
   View view;
-  const std::uint32_t events = events_due(item, round, view);
+  // Arming wakes the progress thread, so it is only for an item that has nothing.
+  std::uint32_t events = events_due(item, false, view);
   if (events == 0) {
-    const bool was_armed = round.will_sleep || round.now - item.last_busy > spin_time();
-    round.rewards_spinning |= !was_armed && view.rewards_spinning;
-    return !was_armed;
+    if (!item.quiet_since) item.quiet_since = round.now;
+    if (!round.will_sleep && view.rewards_spinning && round.now - *item.quiet_since < spin_time()) {
+      round.rewards_spinning = true;
+      return true;
+    }
+    events = events_due(item, true, view);
+    if (events == 0) return false;
   }
   round.events[round.count++] = {events, item.wanted.data};
   item.reported_round = round.number;
-  item.last_busy = round.now;
+  item.quiet_since.reset();
   if ((item.wanted.events & EPOLLET) != 0) item.reported = view;
   item.is_spent = (item.wanted.events & EPOLLONESHOT) != 0;
   return true;
@@ -194,10 +216,9 @@ void Epoll::use() {
 void Epoll::set_bell_for_outsiders(int set) {
   if (bell_) bell_->silence();
   take_woken(set);
-  Round round{.events = {}, .now = {}, .will_sleep = true};
   std::erase_if(active_, [&](Item* item) {
     View view;
-    item->is_active = !item->is_spent && events_due(*item, round, view) != 0;
+    item->is_active = !item->is_spent && events_due(*item, true, view) != 0;
     return !item->is_active;
   });
   if (!active_.empty() && bell_) bell_->ring();

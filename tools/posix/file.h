@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/socket/endpoint.h"
+#include "tools/posix/lane.h"
 
 namespace weir::posix {
 
@@ -24,10 +25,15 @@ struct View {
   bool rewards_spinning = false;
 };
 
+struct Look {
+  bool will_sleep = false;  // The watchers must be woken when the view or the side changes.
+  bool wants_edges = false;
+};
+
 // What Weir keeps for an open file description: a socket or an epoll set. Beneath it there is
 // always a real one, which gives it its numbers and flags.
 //
-// Locks are taken in this order: service thread, epoll set, socket, listener, then either the
+// Locks are taken in this order: service thread, epoll set, socket, listener, lane, then either the
 // table, or an endpoint followed by a file's watchers. All need the thread to be inside Weir.
 class File : public sockets::Watcher, public std::enable_shared_from_this<File> {
  public:
@@ -41,8 +47,7 @@ class File : public sockets::Watcher, public std::enable_shared_from_this<File> 
   // The program is about to read, write or wait on it.
   virtual void use() {}
 
-  // With `will_sleep`, the watchers are sure to be woken when the view or the side changes.
-  virtual View look(bool will_sleep) = 0;
+  virtual View look(Look how) = 0;
 
   // Its last number is closed, and no call is using it.
   virtual void close() = 0;
@@ -61,6 +66,9 @@ class File : public sockets::Watcher, public std::enable_shared_from_this<File> 
 
   // The descriptors that refer to it. They belong to the table, and its lock.
   std::vector<int> numbers;
+
+  // The table lends it, from the first number until close().
+  Lane* lane = nullptr;
 
  protected:
   virtual std::shared_ptr<File> make_heir() = 0;

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <optional>
 
+#include "tools/posix/epoll.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/process.h"
 #include "tools/posix/signals.h"
@@ -29,6 +30,7 @@ void before_fork() {
   current_fork = new Fork;
   for (const table::Reference& file : current_fork->files) {
     if (auto* const socket = file.as<Socket>()) socket->share(true);
+    if (auto* const set = file.as<Epoll>()) set->note_kernel_member();  // The child may add some.
   }
   Process::get().service().step_mutex().lock();
   for (const table::Reference& file : current_fork->files) file->mutex().lock();

@@ -107,11 +107,13 @@ int Link::shutdown(int how) {
   return 0;
 }
 
-View Link::look(bool will_sleep, std::size_t low_water) {
+View Link::look(Look how, std::size_t low_water) {
   Readiness is{true, true, true, true, true};
   sockets::Connection::Backlog backlog;
-  if (connection_) is = connection_->readiness(will_sleep);
-  if (connection_ && is.readable) backlog = connection_->backlog();
+  if (connection_) is = connection_->readiness(how.will_sleep);
+  if (connection_ && is.readable && (how.wants_edges || low_water > 1)) {
+    backlog = connection_->backlog();
+  }
   if (low_water > 1 && is.readable && !is.input_ended) {
     is.readable = backlog.unread >= low_water || backlog.is_input_full;
   }

@@ -35,7 +35,7 @@ class Link {
   ssize_t peek(const Pieces& pieces, std::size_t enough, bool discards);
 
   int shutdown(int how);
-  View look(bool will_sleep, std::size_t low_water);
+  View look(Look how, std::size_t low_water);
 
   // SO_ERROR, as a positive number.
   int take_error();

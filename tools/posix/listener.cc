@@ -126,14 +126,14 @@ Status Listener::take_door() {
   if (!port) return port.error();
   door_ = std::move(*port);
   terms_.address = terms_.address.with_port(door_->local_address().port());
-  settings::log("{} listens on RDMA", terms_.address.to_string());
+  settings::log("{} listens on RDMA", terms_.address);
   publish(nullptr);
   socket_->wake();
   return {};
 }
 
 void Listener::give_up(Error error) {
-  settings::log("{} listens on TCP only: {}", terms_.address.to_string(), error.message());
+  settings::log("{} listens on TCP only: {}", terms_.address, error.message());
   publish(error.message());
   is_tcp_only_ = true;
   wants_door_ = false;
@@ -161,7 +161,7 @@ bool Listener::fetch() {
         break;
       }
       const char* const reason = connection.error().message();
-      settings::log("{} refused an RDMA client: {}", terms_.address.to_string(), reason);
+      settings::log("{} refused an RDMA client: {}", terms_.address, reason);
       if (!(*port)->readiness(false).failed) continue;
       close_port(*port);
       publish(reason);

@@ -58,7 +58,7 @@ void Listener::lend() {
 
 void Listener::yield_door() {
   if (is_present_ || !members_.empty() || is_tcp_only_) return;
-  settings::log("{} goes to another program", terms_.address.to_string());
+  settings::log("{} goes to another program", terms_.address);
   wants_door_ = false;
   close_ports();
   publish("it was given to another program");
@@ -170,7 +170,7 @@ void Listener::tell_doorkeeper() {
     if (!port) return;
     side_port_ = std::move(*port);
     settings::log("{} is shared, and this process takes its clients on RDMA port {}",
-                  terms_.address.to_string(), side_port_->local_address().port());
+                  terms_.address, side_port_->local_address().port());
     publish(nullptr);
   }
   const std::uint16_t port = is_present_ ? side_port_->local_address().port() : 0;
@@ -190,7 +190,7 @@ Time Listener::spill() {
       arrival.connection->abort();
       continue;
     }
-    settings::log("{} is relayed to whichever process accepts it", arrival.ends.peer.to_string());
+    settings::log("{} is relayed to whichever process accepts it", arrival.ends.peer);
     made.relay->start(-1, true);  // Until it is accepted, an end is a reset.
     send_descriptor(*office_, {&kTag, 1}, *made.program_end);
   }

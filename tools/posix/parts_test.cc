@@ -26,7 +26,7 @@ class FakeFile final : public File {
   FakeFile() : File(Kind::kSocket) {}
 
   Side side() const override { return is_closed ? Side::kClosed : Side::kWeir; }
-  View look(bool /*will_sleep*/) override {
+  View look(Look /*how*/) override {
     ++looks;
     return {.events = events};
   }

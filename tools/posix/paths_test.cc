@@ -12,44 +12,13 @@
 #include "tools/posix/calls.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/process.h"
+#include "tools/posix/sockets_test.h"
 #include "tools/status/listing.h"
 
 namespace weir::posix {
 namespace {
 
 using status::Path;
-
-const Address kAnyPort = Address::parse("127.0.0.1:0").value();
-
-Address name_of(int fd) {
-  sockaddr_in raw{};
-  socklen_t length = sizeof raw;
-  posix::getsockname(fd, reinterpret_cast<sockaddr*>(&raw), &length);
-  return Address::from_sockaddr(reinterpret_cast<sockaddr*>(&raw), length).value();
-}
-
-int listening(int fd = posix::socket(AF_INET, SOCK_STREAM, 0), const Address& local = kAnyPort) {
-  EXPECT_EQ(posix::bind(fd, local.as_sockaddr(), local.sockaddr_length()), 0);
-  EXPECT_EQ(posix::listen(fd, 4), 0);
-  return fd;
-}
-
-int connecting(const Address& server, int flags = 0, Paths paths = Paths::kEither) {
-  const int fd = posix::socket(AF_INET, SOCK_STREAM | flags, 0, paths);
-  const int result = posix::connect(fd, server.as_sockaddr(), server.sockaddr_length());
-  EXPECT_EQ(result == 0 ? 0 : errno, flags == 0 ? 0 : EINPROGRESS);
-  return fd;
-}
-
-int accept_from(int listener) { return posix::accept4(listener, nullptr, nullptr, 0); }
-
-void say(int fd, const std::string& text) { posix::write(fd, text.data(), text.size()); }
-
-std::string hear(int fd, std::size_t size = 1) {
-  std::string text(size, ' ');
-  const ssize_t count = posix::recvfrom(fd, text.data(), size, MSG_WAITALL, nullptr, nullptr);
-  return count < 0 ? "errno " + std::to_string(errno) : text.substr(0, static_cast<size_t>(count));
-}
 
 // As `weir stat` shows it.
 std::optional<Path> path_of(int fd) {
@@ -67,9 +36,6 @@ pid_t in_child(Body body) {
   finish_process();
   _exit(succeeded ? 0 : 1);
 }
-
-// For a child that uses the stand-in, whose locks a connection still closing here could be holding.
-void let_earlier_tests_end() { Process::get().progress().finish(); }
 
 bool succeeds(pid_t child) {
   int status = -1;
@@ -193,17 +159,51 @@ TEST_F(Connected, AReferredClientStillSeesThePortThatItAskedFor) {
   for (const int fd : {referred, accepted, kept}) posix::close(fd);
 }
 
-TEST(Credentials, AChangeResetsConnectionsAndKeepsListeners) {
+TEST(Credentials, AChangeKeepsConnections) {
   let_earlier_tests_end();
   EXPECT_TRUE(succeeds(in_child([] {
+    const int listener = listening();
+    const int client = connecting(name_of(listener));
+    const int server = accept_from(listener);
+    say(client, "a");
+    if (change_credentials([] { return 0; }) != 0) return false;
+    say(client, "b");
+    return hear(server, 2) == "ab";
+  })));
+}
+
+TEST(Credentials, AChangeThatFailsLeavesTheProcessAsItWas) {
+  let_earlier_tests_end();
+  EXPECT_TRUE(succeeds(in_child([] {
+    const pid_t self = getpid();
+    const int listener = listening();
+    const int client = connecting(name_of(listener));
+    const bool has_failed = change_credentials([] { return ::close(-1); }) == -1 && errno == EBADF;
+    say(client, "x");
+    return has_failed && getpid() == self && hear(accept_from(listener)) == "x" &&
+           path_of(client) == Path::kRdma;
+  })));
+}
+
+TEST(Credentials, WithChildrenAChangeResetsConnectionsAndKeepsListeners) {
+  let_earlier_tests_end();
+  EXPECT_TRUE(succeeds(in_child([] {
+    const pid_t child = in_child([] { return true; });
     const int listener = listening();
     const int before = connecting(name_of(listener));
     change_credentials([] { return 0; });
     const int after = connecting(name_of(listener));
     say(after, "x");
     return hear(before) == "errno " + std::to_string(ECONNRESET) &&
-           hear(accept_from(listener)) == "x" && path_of(after) == Path::kRdma;
+           hear(accept_from(listener)) == "x" && path_of(after) == Path::kRdma && succeeds(child);
   })));
+}
+
+TEST_F(Connected, UrgentDataIsRefusedAndLeavesTheStreamWhole) {
+  EXPECT_EQ(posix::sendto(client_, "!", 1, MSG_OOB, nullptr, 0), -1);
+  EXPECT_EQ(errno, EOPNOTSUPP);
+  say(client_, "x");
+  EXPECT_EQ(hear(server_), "x");
 }
 
 }  // namespace

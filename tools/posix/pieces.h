@@ -20,6 +20,9 @@ class Pieces {
   [[nodiscard]] std::size_t done() const { return done_; }
   [[nodiscard]] std::size_t remaining() const { return remaining_; }
 
+  // Whether with_next() leaves some out.
+  [[nodiscard]] bool are_many() const { return pieces_.size() > kMostAtOnce; }
+
   // What is left of the current piece. Empty only at the end.
   [[nodiscard]] std::span<std::byte> front() const {
     return pieces_.empty() ? std::span<std::byte>{} : bytes_of(pieces_.front()).subspan(offset_);

@@ -27,6 +27,7 @@ bool is_left_to_kernel(const table::Reference& file) {
 
 PollSet::PollSet(std::span<pollfd> entries) : entries_(entries) {
   const BrieflyInside inside;
+  members_.reserve(entries.size());
   for_kernel_.reserve(entries.size() + 1);
   for_kernel_.assign(entries.begin(), entries.end());
   for (std::size_t i = 0; i < entries.size(); ++i) {
@@ -63,10 +64,15 @@ int PollSet::wait(Patience& patience, const sigset_t* mask) {
 
     const bool sleeps = will_sleep && !found.any_is_ready;
     if (sleeps && mask == nullptr && interruptions.any()) return -EINTR;
-    if (sleeps || found.needs_kernel || (mask != nullptr && !found.any_is_ready)) {
+    const bool is_last = !found.any_is_ready && patience.has_run_out();
+    const bool sleeps_next = !found.any_is_ready && !patience.should_spin();
+    if (sleeps || (is_last && (found.needs_kernel || mask != nullptr)) ||
+        (found.needs_kernel && !sleeps_next && is_kernel_due(patience.now()))) {
       const int result = ask_kernel(sleeps ? patience.remaining() : Duration::zero(),
                                     found.any_is_ready ? nullptr : mask);
       if (result < 0 && !(result == -EINTR && found.any_is_ready)) return result;
+      this_thread.poll_pace.note_quiet_look(patience.now(), found.any_is_ready);
+      if (sleeps || result != 0) this_thread.poll_pace.start_over();
     }
     if (const int count = merge(); count != 0 || patience.has_run_out()) return count;
   }
@@ -78,7 +84,7 @@ PollSet::Scan PollSet::scan(bool will_sleep) {
   for (Member& member : members_) {
     const pollfd& entry = entries_[member.index];
     if (member.file->kind() == File::Kind::kEpoll && bell_) member.file->use();
-    const View view = member.file->look(will_sleep);
+    const View view = member.file->look({will_sleep});
     const Side side = member.file->side();
     const bool is_kernels = side == Side::kKernel || side == Side::kBoth;
     member.events = view.events & (static_cast<std::uint16_t>(entry.events) | POLLERR | POLLHUP);
@@ -88,6 +94,19 @@ PollSet::Scan PollSet::scan(bool will_sleep) {
     found.rewards_spinning |= view.rewards_spinning;
   }
   return found;
+}
+
+// The pace holds only while the thread asks the kernel about the same things.
+bool PollSet::is_kernel_due(Time now) const {
+  constexpr std::uint64_t kPrime = 0x100'0000'01b3;
+  std::uint64_t digest = 0;
+  for (const pollfd& entry : std::span(for_kernel_).first(entries_.size())) {
+    if (entry.fd < 0) continue;
+    digest = (digest + static_cast<unsigned>(entry.fd)) * kPrime +
+             static_cast<std::uint16_t>(entry.events);
+  }
+  if (std::exchange(this_thread.poll_digest, digest) != digest) this_thread.poll_pace = {};
+  return this_thread.poll_pace.is_due(now);
 }
 
 void PollSet::hang_bell() {

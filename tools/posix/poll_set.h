@@ -15,9 +15,11 @@
 namespace weir::posix {
 
 // One call of poll() over Weir's descriptors and the kernel's. It asks the kernel only about those
-// that the kernel knows, and allocates only for a large set.
+// that the kernel knows, and allocates only for more than kSmall entries.
 class PollSet {
  public:
+  static constexpr std::size_t kSmall = 64;
+
   explicit PollSet(std::span<pollfd> entries);
   PollSet(const PollSet&) = delete;
   PollSet& operator=(const PollSet&) = delete;
@@ -40,12 +42,13 @@ class PollSet {
   };
 
   Scan scan(bool will_sleep);
+  bool is_kernel_due(Time now) const;
   void hang_bell();
   void take_bell_down();
   int ask_kernel(Duration timeout, const sigset_t* mask);
   int merge();
 
-  std::array<std::byte, 1024> space_;
+  alignas(Member) std::array<std::byte, (kSmall + 1) * (sizeof(Member) + sizeof(pollfd))> space_;
   std::pmr::monotonic_buffer_resource arena_{space_.data(), space_.size()};
 
   std::span<pollfd> entries_;

@@ -10,6 +10,9 @@
 
 namespace weir::posix {
 
+// False where the preload leaves everything to the kernel, as on a host with no RDMA device.
+bool may_have_sockets();
+
 // Whether the descriptor is one of Weir's sockets or epoll sets.
 bool is_weirs(int fd);
 

@@ -9,14 +9,21 @@
 #include <csignal>
 #include <cstdint>
 
+#include "tools/posix/kernel_pace.h"
+
 namespace weir::posix {
 
 struct ThreadState {
   std::atomic<unsigned> depth = 0;
   std::atomic<std::uint64_t> deferred = 0;  // Bit n - 1 stands for signal n.
   std::atomic<std::uint64_t> handled = 0;
+
+  // For poll(), which has no object to keep them in.
+  KernelPace poll_pace;
+  std::uint64_t poll_digest = 0;
 };
 
+// Keep it the only one of its model: gold gives a file-local one the offset zero, on top of this.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadState this_thread;
 
 // Whether a call comes from Weir itself, or from a library that Weir called.

@@ -77,14 +77,14 @@ void Socket::use() {
   publish(status::State::kConnected, status::Path::kRelayed, "another process owns it");
 }
 
-View Socket::look(bool will_sleep) {
+View Socket::look(Look how) {
   const std::scoped_lock lock(mutex_);
-  return look_locked(will_sleep);
+  return look_locked(how);
 }
 
-View Socket::look_locked(bool will_sleep) {
+View Socket::look_locked(Look how) {
   if (stage_ == Stage::kDialing) advance_dial();
-  if (link_) return link_->look(will_sleep, options_.low_water);
+  if (link_) return link_->look(how, options_.low_water);
   if (!listener_) return {};
   const Inside inside;
   const std::uint32_t edge = changes_.count();
@@ -102,6 +102,7 @@ void Socket::close() {
   const std::scoped_lock lock(mutex_);
   end_link(true);
   enter(Stage::kClosed);
+  lane = nullptr;
 }
 
 bool Socket::close_for_exit() {
@@ -193,11 +194,18 @@ void Socket::establish(std::shared_ptr<sockets::Connection> connection) {
   publish(status::State::kConnected, status::Path::kRdma);
   connection->report_to(entry_.gauges());
   link_.emplace(std::move(connection));
+  update_lane();
   enter(Stage::kLinked);
   if (needs_kernel_ && make_relay()) start_relay();
 }
 
+void Socket::update_lane() {
+  if (!link_ || !link_->connection()) return;
+  options_.low_water == 1 ? lane->open(*link_->connection(), is_nonblocking_) : lane->close();
+}
+
 void Socket::let_go(sockets::Connection& connection) {
+  lane->close();
   connection.remove_watcher(*this);
   connection.report_to(nullptr);
 }
@@ -233,7 +241,7 @@ bool Socket::make_relay() {
   });
   if (!made.relay) {
     settings::log("the connection with {} cannot be shared: raise 'ulimit -n' or 'ulimit -u'",
-                  ends_.peer.to_string());
+                  ends_.peer);
     return false;
   }
   relay_ = std::move(made.relay);

@@ -50,7 +50,7 @@ class Socket final : public File {
   [[nodiscard]] Stage stage() const { return stage_; }
   [[nodiscard]] Side side() const override;
   void use() override;
-  View look(bool will_sleep) override;
+  View look(Look how) override;
   void wake() override;
   void close() override;
 
@@ -132,7 +132,10 @@ class Socket final : public File {
   void start_relay();
   void tell_relay(Relay::Request request);
   [[nodiscard]] bool resets_on_close() const { return options_.linger == Duration::zero(); }
-  View look_locked(bool will_sleep);
+  View look_locked(Look how);
+  void update_lane();
+  template <typename Steps>
+  ssize_t without_interleaving(bool has_steps, Steps steps);
   Answer without_link(int unconnected_error);
 
   Answer start_connect(int fd, const sockaddr* address, socklen_t length);
@@ -166,7 +169,7 @@ class Socket final : public File {
   bool is_nonblocking_;
   bool needs_kernel_ = false;         // See hand_to_kernel().
   bool owes_connect_result_ = false;  // connect() returned before there was one.
-  bool accepts_tcp_first_ = false;
+  unsigned accepts_ = 0;
   SocketOptions options_;
   sockets::Settings settings_;
   Ends ends_;

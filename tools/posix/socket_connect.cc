@@ -150,7 +150,7 @@ Answer Socket::start_connect(int fd, const sockaddr* address, socklen_t length) 
                .deadline = has_deadline ? sockets::deadline_after(now(), timeout) : kNever};
   if (const Status started = dial(ends_.peer); !started) {
     dial_.reset();
-    settings::log("no RDMA to {}: {}", ends_.peer.to_string(), started.error().message());
+    settings::log("no RDMA to {}: {}", ends_.peer, started.error().message());
     if (!has_deadline) return negated(started.error());
     turn_to_tcp(in_few_words(started.error()));
     return kAskKernel;
@@ -215,7 +215,7 @@ void Socket::advance_dial() {
     if (set_up.outcome) {
       dial_.reset();
       ends_.local = in_family(connection->local_address(), family_);
-      settings::log("connected to {} by RDMA", ends_.peer.to_string());
+      settings::log("connected to {} by RDMA", ends_.peer);
       return establish(connection);
     }
 
@@ -236,7 +236,7 @@ void Socket::give_up_dial(Error error, bool is_worth_remembering) {
   let_go(*dial_->connection);
   dial_->connection->abort();
   dial_.reset();
-  settings::log("no RDMA to {}: {}", ends_.peer.to_string(), error.message());
+  settings::log("no RDMA to {}: {}", ends_.peer, error.message());
   if (paths_ == Paths::kRdmaOnly || settings::current().require_rdma) {
     return fail_connect(-negated(error));
   }
@@ -257,7 +257,7 @@ void Socket::fail_connect(int error) {
 }
 
 void Socket::turn_to_tcp(const char* reason) {
-  settings::log("TCP to {}: {}", ends_.peer.to_string(), reason);
+  settings::log("TCP to {}: {}", ends_.peer, reason);
   tcp_reason_ = reason;
   has_work_on_use_ = true;
   publish(status::State::kConnecting, status::Path::kTcp, reason);

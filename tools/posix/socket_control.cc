@@ -51,7 +51,10 @@ Answer Socket::set_option(int fd, int level, int name, const void* value, sockle
     tell_relay(did_reset ? Relay::Request::kDrainOnClose : Relay::Request::kResetOnClose);
   }
   if (level != SOL_SOCKET) return 0;
-  if (name == SO_RCVLOWAT) wake();
+  if (name == SO_RCVLOWAT) {
+    update_lane();
+    wake();
+  }
   if ((name == SO_SNDBUF || name == SO_RCVBUF) && (stage_ == Stage::kFresh || listener_)) {
     // The kernel's limits hold, except for rsockets' programs.
     const auto granted = static_cast<std::size_t>(int_option(fd, level, name));
@@ -101,6 +104,7 @@ Answer Socket::control(unsigned long request, void* argument) {
 void Socket::set_nonblocking(bool is_nonblocking) {
   const std::scoped_lock lock(mutex_);
   is_nonblocking_ = is_nonblocking;
+  update_lane();
 }
 
 sockets::Settings Socket::settings() {

@@ -13,6 +13,8 @@
 namespace weir::posix {
 namespace {
 
+constexpr unsigned kAcceptsPerTurn = 4;
+
 // As for TCP, the queue holds one more than was asked for, up to the usual net.core.somaxconn.
 int queue_size(int backlog) {
   return static_cast<int>(std::min<unsigned>(static_cast<unsigned>(backlog), SOMAXCONN)) + 1;
@@ -27,9 +29,8 @@ void lock_among_processes(int fd, short type) {
 
 // Does not wait, even if the socket blocks: another process may take the connection that poll()
 // announced, and this one must then be free to wait for RDMA too.
-int accept_now(int fd, Address& peer, int flags) {
+int accept_now(int fd, bool blocks, Address& peer, int flags) {
   const auto is_ready = [fd] { return events_of(fd, POLLIN) != 0; };
-  const bool blocks = (libc::fcntl(fd, F_GETFL) & O_NONBLOCK) == 0;
   if (blocks && !is_ready()) return -EAGAIN;
   if (blocks) lock_among_processes(fd, F_WRLCK);
   sockaddr_in6 raw{};
@@ -61,7 +62,7 @@ Answer Socket::listen(int fd, int backlog) {
   }
   if (takes_tcp && !settings::current().rules.allow_rdma(ends_.local)) {
     if (const int error = listen_on_tcp()) return error;
-    settings::log("{} listens on TCP only, as a rule says", ends_.local.to_string());
+    settings::log("{} listens on TCP only, as a rule says", ends_.local);
     publish(status::State::kListening, status::Path::kTcp, "a rule leaves it to TCP");
     enter(Stage::kTcp);
     return 0;
@@ -139,14 +140,11 @@ Answer Socket::try_accept(int fd, int flags, Address& peer) {
   if (!listener_) return stage_ == Stage::kTcp ? kAskKernel : Answer(-EINVAL);
   listener_->use();
   if (paths_ == Paths::kRdmaOnly) return accept_by_rdma(flags, peer);
-  // In turn, so that neither kind of client starves the other.
-  for (int turn = 0; turn < 2; ++turn) {
-    accepts_tcp_first_ = !accepts_tcp_first_;
-    const int accepted =
-        accepts_tcp_first_ ? accept_by_rdma(flags, peer) : accept_by_tcp(fd, flags, peer);
-    if (accepted != -EAGAIN) return accepted;
-  }
-  return -EAGAIN;
+  // Asking for TCP takes a system call. It comes first often enough that RDMA cannot starve it.
+  const bool tcp_goes_first = ++accepts_ % kAcceptsPerTurn == 0;
+  int accepted = tcp_goes_first ? -EAGAIN : accept_by_rdma(flags, peer);
+  if (accepted == -EAGAIN) accepted = accept_by_tcp(fd, flags, peer);
+  return accepted == -EAGAIN && tcp_goes_first ? accept_by_rdma(flags, peer) : accepted;
 }
 
 int Socket::accept_by_rdma(int flags, Address& peer) {
@@ -163,7 +161,7 @@ int Socket::accept_by_rdma(int flags, Address& peer) {
   }
 
   peer = arrival->ends.peer;
-  settings::log("accepted {} by RDMA{}", peer.to_string(), arrival->relayed ? ", relayed" : "");
+  settings::log("accepted {} by RDMA{}", peer, arrival->relayed ? ", relayed" : "");
   // A fork cannot come between, as it needs this socket's mutex.
   if (arrival->relayed) {
     libc::dup3(*arrival->relayed, fd, flags & SOCK_CLOEXEC);
@@ -182,11 +180,11 @@ int Socket::accept_by_rdma(int flags, Address& peer) {
 }
 
 int Socket::accept_by_tcp(int fd, int flags, Address& peer) {
-  const int accepted = accept_now(fd, peer, flags);
+  const int accepted = accept_now(fd, !is_nonblocking_, peer, flags);
   if (accepted < 0) return accepted;
   const std::shared_ptr<Socket> socket = make_accepted(flags, {local_address_of(accepted), peer});
   socket->stage_ = Stage::kTcp;
-  settings::log("accepted {} by TCP", peer.to_string());
+  settings::log("accepted {} by TCP", peer);
   if (table::install(accepted, socket)) {
     socket->publish(status::State::kConnected, status::Path::kTcp, "the client came by TCP");
   }

@@ -6,19 +6,31 @@
 
 namespace weir::posix {
 
+// One call's bytes stay together, also if the connection takes them in several steps.
+template <typename Steps>
+ssize_t Socket::without_interleaving(bool has_steps, Steps steps) {
+  if (!has_steps) return steps();
+  const Inside inside;
+  lane->close();
+  const ssize_t result = steps();
+  update_lane();
+  return result;
+}
+
 Answer Socket::send(Pieces& pieces, int flags) {
   if (stage_ == Stage::kTcp || stage_ == Stage::kRelayed) return kAskKernel;
-  return persist(&SocketOptions::send_timeout, (flags & MSG_DONTWAIT) == 0, &pieces,
-                 [&]() -> Answer {
-                   if (stage_ == Stage::kDialing) advance_dial();
-                   if (!link_) return without_link(EPIPE);
-                   return (flags & MSG_OOB) != 0 ? -EOPNOTSUPP : link_->send(pieces);
-                 });
+  return persist(
+      &SocketOptions::send_timeout, (flags & MSG_DONTWAIT) == 0, &pieces, [&]() -> Answer {
+        if (stage_ == Stage::kDialing) advance_dial();
+        if (!link_) return without_link(EPIPE);
+        if ((flags & MSG_OOB) != 0) return -EOPNOTSUPP;
+        return without_interleaving(pieces.are_many(), [&] { return link_->send(pieces); });
+      });
 }
 
 Answer Socket::receive(Pieces& pieces, int flags) {
   if (stage_ == Stage::kTcp || stage_ == Stage::kRelayed) return kAskKernel;
-  const std::size_t size = pieces.remaining();
+  const std::size_t size = pieces.done() + pieces.remaining();
   return persist(
       &SocketOptions::receive_timeout, (flags & MSG_DONTWAIT) == 0, &pieces, [&]() -> Answer {
         if (stage_ == Stage::kDialing) advance_dial();
@@ -30,7 +42,8 @@ Answer Socket::receive(Pieces& pieces, int flags) {
         const std::size_t enough = may_wait ? std::min(wanted, size) : 1;
         const bool discards = (flags & MSG_TRUNC) != 0;
         if ((flags & MSG_PEEK) != 0) return link_->peek(pieces, enough, discards);
-        return link_->receive(pieces, enough, discards);
+        return without_interleaving(discards || pieces.are_many(),
+                                    [&] { return link_->receive(pieces, enough, discards); });
       });
 }
 
@@ -68,7 +81,7 @@ Answer Socket::wait_and_retry(Duration timeout, const Pieces* progress,
       const std::scoped_lock lock(mutex_);
       if (stage_ == Stage::kClosed) break;
       sleeps |= stage_ != Stage::kLinked;
-      if (sleeps) look_locked(true);
+      if (sleeps) look_locked({.will_sleep = true});
       if (const Answer answer = attempt(); answer != -EAGAIN) return answer;
       if (dial_) wake_by = std::min(wake_by, dial_->deadline);
     }

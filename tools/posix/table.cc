@@ -28,6 +28,7 @@ Slot* slot_of(int fd) {
 Description* describe(std::shared_ptr<File> file) {
   Description* description = first_free != nullptr ? first_free : new Description;
   first_free = description->next_free;
+  file->lane = &description->lane;
   description->file = std::move(file);
   return description;
 }
@@ -61,10 +62,8 @@ Reference find(int fd) {
   for (;;) {
     Description* const description = peek(fd);
     if (description == nullptr || is_own(description)) return {};
-    unsigned count = description->references.load(std::memory_order_relaxed);
-    if (count == 0 || !description->references.compare_exchange_weak(count, count + 1)) continue;
-    Reference reference(description);
-    if (peek(fd) == description) return reference;
+    Reference reference = refer_to(*description);
+    if (reference && peek(fd) == description) return reference;
   }
 }
 

@@ -18,6 +18,7 @@ namespace weir::posix::table {
 // never freed, which makes it safe to count one that has just been closed.
 struct alignas(64) Description {
   std::atomic<unsigned> references = 0;
+  Lane lane;
   std::shared_ptr<File> file;
   Description* next_free = nullptr;
 };
@@ -47,10 +48,8 @@ inline bool is_own(const Description* slot) {
 }
 inline bool is_own(int fd) { return is_own(peek(fd)); }
 
-inline bool has_file(int fd) {
-  const Description* const slot = peek(fd);
-  return slot != nullptr && !is_own(slot);
-}
+inline bool has_file(const Description* slot) { return slot != nullptr && !is_own(slot); }
+inline bool has_file(int fd) { return has_file(peek(fd)); }
 
 // Keeps a file open. The last one closes it, so hold no lock when it goes.
 class Reference {
@@ -83,6 +82,14 @@ class Reference {
 
   Description* description_ = nullptr;
 };
+
+// Empty if its last reference has gone.
+inline Reference refer_to(Description& description) {
+  unsigned count = description.references.load(std::memory_order_relaxed);
+  while (count != 0 && !description.references.compare_exchange_weak(count, count + 1)) {
+  }
+  return Reference(count != 0 ? &description : nullptr);
+}
 
 // Empty unless `fd` has a file.
 Reference find(int fd);

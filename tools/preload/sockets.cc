@@ -299,6 +299,15 @@ WEIR_EXPORT(long, syscall, (long number, ...)) {
     case SYS_write:
       if (!posix::is_weirs(as_int(0))) break;
       return posix::write(as_int(0), as_pointer(1), static_cast<size_t>(a[2]));
+    case SYS_epoll_ctl:
+      return posix::epoll_ctl(as_int(0), as_int(1), as_int(2),
+                              static_cast<epoll_event*>(as_pointer(3)));
+    case SYS_io_uring_setup:
+      // What goes through a ring would miss Weir's sockets. A runtime that makes this call by
+      // number, as libuv does for its epoll sets, does without one on an older kernel.
+      if (!posix::may_have_sockets()) break;
+      errno = ENOSYS;
+      return -1;
     case SYS_epoll_pwait2:
       if (!posix::is_weirs(as_int(0))) break;
       return posix::epoll_pwait2(as_int(0), static_cast<epoll_event*>(as_pointer(1)), as_int(2),

@@ -19,12 +19,23 @@ void warn(std::string_view message);
 // Writes "weir[PID]: MESSAGE" to `destination`, which is as Settings::log.
 void write_log(const std::string& destination, std::string_view message);
 
+// An address is spelled out only if the line is written.
+template <typename Value>
+decltype(auto) spelled(const Value& value) {
+  if constexpr (requires { value.to_string(); }) {
+    return value.to_string();
+  } else {
+    return (value);
+  }
+}
+
 // Explains a decision, if WEIR_LOG asks for that.
 template <typename... Values>
-void log(fmt::format_string<Values...> format, Values&&... values) {
+void log(fmt::format_string<decltype(spelled(std::declval<Values>()))...> format,
+         const Values&... values) {
   const std::string& destination = current().log;
   if (destination.empty()) return;
-  write_log(destination, fmt::format(format, std::forward<Values>(values)...));
+  write_log(destination, fmt::format(format, spelled(values)...));
 }
 
 }  // namespace weir::settings

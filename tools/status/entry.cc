@@ -1,6 +1,5 @@
 #include "tools/status/entry.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <unistd.h>
@@ -51,14 +50,14 @@ class Entry::Table {
  public:
   static Table& of_this_process() {
     Table* seen = current_.load();
-    if (seen != nullptr && seen->is_ours()) return *seen;
+    if (seen != nullptr && (seen->is_ours() || &seen->is_ours_ == &kNever)) return *seen;
     auto fresh = std::make_unique<Table>(seen);
     return current_.compare_exchange_strong(seen, fresh.get()) ? *fresh.release() : *seen;
   }
 
   explicit Table(Table* parents) : parents_(parents) {}
 
-  [[nodiscard]] bool is_ours() const { return owner_ == getpid(); }
+  [[nodiscard]] bool is_ours() const { return is_ours_; }
 
   Record* take() {
     const std::scoped_lock lock(mutex_);
@@ -79,18 +78,21 @@ class Entry::Table {
   }
 
  private:
-  // The process number alone would do, but a descendant may be given a dead ancestor's.
-  static void disown_in_child() {
-    for (Table* table = current_.load(); table != nullptr; table = table->parents_) {
-      if (!table->is_ours()) table->owner_ = 0;
-    }
+  // A flag that any kind of fork clears, before any handler runs, and that takes no system call to
+  // read. Without one nothing is listed.
+  static const bool& make_flag() {
+    const int saved_errno = errno;
+    void* const page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const bool works = page != MAP_FAILED && madvise(page, 1, MADV_WIPEONFORK) == 0;
+    errno = saved_errno;
+    return works ? *std::construct_at(static_cast<bool*>(page), true) : kNever;
   }
 
+  static constexpr bool kNever = false;
   static inline std::atomic<Table*> current_ = nullptr;
-  static inline const int kHandlerStatus = pthread_atfork(nullptr, nullptr, disown_in_child);
 
-  Table* const parents_;
-  pid_t owner_ = getpid();
+  [[maybe_unused]] Table* const parents_;  // Only so that a leak checker finds it.
+  const bool& is_ours_ = make_flag();
   std::mutex mutex_;
   Segment* segment_ = nullptr;  // The newest.
   std::vector<Record*> free_;
@@ -101,7 +103,7 @@ bool Entry::is_published() const { return record_ != nullptr && table_->is_ours(
 void Entry::publish(const Description& description) {
   if (!is_published()) {
     table_ = &Table::of_this_process();
-    record_ = table_->take();
+    record_ = table_->is_ours() ? table_->take() : nullptr;
     if (record_ == nullptr) return;
     std::construct_at(&record_->gauges);
   }

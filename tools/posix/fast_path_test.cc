@@ -1,0 +1,198 @@
+// What the steady fast path costs on the stand-in device: no system call and no allocation.
+#include <gtest/gtest.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <functional>
+#include <thread>
+
+#include "tools/posix/calls.h"
+#include "tools/posix/kernel_pace.h"
+#include "tools/posix/process.h"
+#include "tools/posix/sockets_test.h"
+
+namespace {
+
+thread_local bool marks_allocations = false;
+
+// The tracer counts these apart from other system calls.
+constexpr long kAllocationMark = SYS_getpgid;
+constexpr long kBoundaryMark = SYS_getsid;
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier): glibc's names for its own allocator.
+extern "C" {
+
+void* __libc_malloc(std::size_t size);
+void* __libc_memalign(std::size_t alignment, std::size_t size);
+
+void* malloc(std::size_t size) {
+  if (marks_allocations) syscall(kAllocationMark, 0);
+  return __libc_malloc(size);
+}
+
+void* aligned_alloc(std::size_t alignment, std::size_t size) {
+  if (marks_allocations) syscall(kAllocationMark, 0);
+  return __libc_memalign(alignment, size);
+}
+
+}  // extern "C"
+// NOLINTEND(bugprone-reserved-identifier)
+
+namespace weir::posix {
+namespace {
+
+constexpr int kRounds = 2000;
+
+struct Cost {
+  int system_calls = 0;
+  int allocations = 0;
+  Duration time{};
+};
+
+struct Scene {
+  Scene() {
+    watch(server);
+    watch(client);
+    static_cast<void>(pipe(idle_pipe.data()) == 0);
+  }
+
+  void watch(int fd) const {
+    epoll_event event{EPOLLIN, {.fd = fd}};
+    posix::epoll_ctl(set, EPOLL_CTL_ADD, fd, &event);
+  }
+
+  // `wait` says whether it found the descriptor readable.
+  bool round_trip(const std::function<bool(int)>& wait) const {
+    std::array<char, 64> message{};
+    const auto pass = [&](int from, int to) {
+      return posix::write(from, message.data(), message.size()) == 64 && wait(to) &&
+             posix::read(to, message.data(), message.size()) == 64;
+    };
+    return pass(client, server) && pass(server, client);
+  }
+
+  const int listener = listening();
+  const int client = connecting(name_of(listener));
+  const int server = accept_from(listener);
+  const int set = posix::epoll_create1(0);
+  std::array<int, 2> idle_pipe{};
+};
+
+using Wait = std::function<bool(const Scene&, int)>;
+
+bool by_epoll(const Scene& scene, int fd) {
+  std::array<epoll_event, 4> events{};
+  return posix::epoll_pwait(scene.set, events.data(), events.size(), -1, nullptr) == 1 &&
+         events[0].data.fd == fd;
+}
+
+bool by_poll_beside(int other, int fd) {
+  std::array<pollfd, 2> entries{{{other, POLLIN, 0}, {fd, POLLIN, 0}}};
+  return posix::poll(entries.data(), entries.size(), -1) == 1 && entries[1].revents == POLLIN;
+}
+
+[[noreturn]] void be_traced(const Wait& wait, bool watches_pipe) {
+  ptrace(PTRACE_TRACEME, 0, nullptr, nullptr);
+  raise(SIGSTOP);
+  const Scene scene;
+  if (watches_pipe) scene.watch(scene.idle_pipe[0]);
+  const std::function<bool(int)> bound = [&](int fd) { return wait(scene, fd); };
+  bool works = true;
+  for (int i = 0; i < kRounds; ++i) works &= scene.round_trip(bound);
+  syscall(kBoundaryMark, 0);
+  marks_allocations = true;
+  for (int i = 0; i < kRounds; ++i) works &= scene.round_trip(bound);
+  syscall(kBoundaryMark, 0);
+  _exit(works ? 0 : 1);
+}
+
+// Of the calling thread in kRounds round trips, once they are warm.
+Cost cost_of(const Wait& wait, bool watches_pipe = false) {
+  let_earlier_tests_end();
+  const pid_t child = fork();
+  if (child == 0) be_traced(wait, watches_pipe);
+  int status = 0;
+  waitpid(child, &status, 0);
+  ptrace(PTRACE_SETOPTIONS, child, nullptr, PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL);
+  Cost cost;
+  int boundaries = 0;
+  while (ptrace(PTRACE_SYSCALL, child, nullptr, nullptr) == 0 &&
+         waitpid(child, &status, 0) == child && WIFSTOPPED(status)) {
+    __ptrace_syscall_info call{};
+    ptrace(PTRACE_GET_SYSCALL_INFO, child, sizeof call, &call);
+    if (call.op != PTRACE_SYSCALL_INFO_ENTRY) continue;
+    if (call.entry.nr == kBoundaryMark) {
+      ++boundaries;
+      cost.time = now() - cost.time;
+    } else if (boundaries == 1 && call.entry.nr != SYS_clock_gettime) {  // If there is no vDSO.
+      ++(call.entry.nr == kAllocationMark ? cost.allocations : cost.system_calls);
+    }
+  }
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(boundaries, 2);
+  return cost;
+}
+
+void expect_free(const Cost& cost) {
+  EXPECT_EQ(cost.system_calls, 0);
+  EXPECT_EQ(cost.allocations, 0);
+}
+
+TEST(FastPath, TheCountsSeeBoth) {
+  const Cost cost =
+      cost_of([](const Scene&, int) { return !std::string(100, ' ').empty() && getppid() != 0; });
+  EXPECT_EQ(cost.system_calls, 2 * kRounds);
+  EXPECT_EQ(cost.allocations, 2 * kRounds);
+}
+
+TEST(FastPath, TransfersAreFree) {
+  expect_free(cost_of([](const Scene&, int) { return true; }));
+}
+
+TEST(FastPath, PollAndSelectAreFree) {
+  expect_free(cost_of([](const Scene&, int fd) { return by_poll_beside(-1, fd); }));
+  expect_free(cost_of([](const Scene&, int fd) {
+    fd_set readable{};
+    FD_SET(fd, &readable);
+    return posix::select(fd + 1, &readable, nullptr, nullptr, nullptr) == 1;
+  }));
+}
+
+TEST(FastPath, EpollIsFree) { expect_free(cost_of(by_epoll)); }
+
+TEST(FastPath, AnIdleKernelDescriptorIsAskedAboutOnlyAtIntervals) {
+  const Wait by_poll = [](const Scene& scene, int fd) {
+    return by_poll_beside(scene.idle_pipe[0], fd);
+  };
+  for (const Cost& cost : {cost_of(by_epoll, true), cost_of(by_poll)}) {
+    EXPECT_LE(cost.system_calls, cost.time / KernelPace::kInterval + 1);
+    EXPECT_EQ(cost.allocations, 0);
+  }
+}
+
+TEST(FastPath, ABusySocketDoesNotStarveAKernelDescriptor) {
+  const Scene scene;
+  scene.watch(scene.idle_pipe[0]);
+  say(scene.client, "never read");
+  const auto ready = [&] {
+    std::array<epoll_event, 2> events{};
+    std::array<pollfd, 2> entries{{{scene.idle_pipe[0], POLLIN, 0}, {scene.server, POLLIN, 0}}};
+    return posix::epoll_pwait(scene.set, events.data(), events.size(), -1, nullptr) +
+           posix::poll(entries.data(), entries.size(), -1);
+  };
+  for (int i = 0; i < 10 * KernelPace::kQuietLooks; ++i) ASSERT_EQ(ready(), 2);
+  say(scene.idle_pipe[1], "x");
+  std::this_thread::sleep_for(KernelPace::kInterval);
+  EXPECT_EQ(ready(), 4);
+  EXPECT_EQ(ready(), 4);  // Now that it has had something, the kernel is asked each time.
+  for (const int fd : {scene.listener, scene.client, scene.server, scene.set}) posix::close(fd);
+}
+
+}  // namespace
+}  // namespace weir::posix
