@@ -1,8 +1,6 @@
-"""The C++ rules with Weir's warnings, so that they hold in a dependent workspace too."""
+"""The C++ rules with Weir's options, so that they hold in a dependent workspace too."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
-
-_COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
 
 # Without it, position-independent code inlines no function that has external linkage.
 _INLINING = ["-fno-semantic-interposition"]
@@ -10,11 +8,16 @@ _INLINING = ["-fno-semantic-interposition"]
 # Test bodies are mostly macros, which take longer to optimise than to run.
 UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 
+def _copts():
+    # A dependent workspace may have another compiler, whose new warnings must not stop its build.
+    strict = ["-Werror"] if native.repository_name() == "@" else []
+    return ["-std=c++20", "-Wall", "-Wextra", "-Wconversion"] + strict
+
 def weir_library(name, copts = [], **attributes):
-    cc_library(name = name, copts = _COPTS + _INLINING + copts, linkstatic = True, **attributes)
+    cc_library(name = name, copts = _copts() + _INLINING + copts, linkstatic = True, **attributes)
 
 def weir_binary(name, copts = [], **attributes):
-    cc_binary(name = name, copts = _COPTS + _INLINING + copts, **attributes)
+    cc_binary(name = name, copts = _copts() + _INLINING + copts, **attributes)
 
 def weir_test(name, srcs = None, deps = [], copts = [], size = "small", **attributes):
     """A GoogleTest binary, built from NAME.cc unless `srcs` says otherwise."""
@@ -22,7 +25,7 @@ def weir_test(name, srcs = None, deps = [], copts = [], size = "small", **attrib
         name = name,
         srcs = srcs or [name + ".cc"],
         deps = deps + [Label("//tools/testing:main")],
-        copts = _COPTS + UNOPTIMISED + copts,
+        copts = _copts() + UNOPTIMISED + copts,
         size = size,
         **attributes
     )

@@ -28,9 +28,24 @@ std::string typed_command(const CLI::App& app) {
   return chosen.empty() ? app.get_name() : app.get_name() + ' ' + typed_command(*chosen.front());
 }
 
-const CLI::App& innermost(const CLI::App& app) {
-  const std::vector<CLI::App*> chosen = app.get_subcommands();
-  return chosen.empty() ? app : innermost(*chosen.front());
+const CLI::App* innermost(const CLI::App* app) {
+  while (!app->get_subcommands().empty()) app = app->get_subcommands().front();
+  return app;
+}
+
+[[noreturn]] void refuse(const CLI::App& weir, const std::string& mistake) {
+  throw UsageError(fmt::format("{}; see '{} --help'", mistake, typed_command(weir)));
+}
+
+// Other complaints follow from such a word, and CLI11 would make them first.
+void refuse_unknown_words(const CLI::App& weir) {
+  std::vector<std::string> unknown = weir.remaining(/*recurse=*/true);
+  std::erase(unknown, "--");
+  const CLI::App* const command = innermost(&weir);
+  if (unknown.empty() || command->get_prefix_command()) return;
+  if (unknown[0].starts_with('-')) refuse(weir, "there is no option " + unknown[0]);
+  if (command->get_subcommands({}).empty()) refuse(weir, "there is no use for " + unknown[0]);
+  refuse(weir, "there is no subcommand " + unknown[0]);
 }
 
 // A closed pipe or a file-size limit then fails the write, which is reported and cleaned up.
@@ -80,9 +95,13 @@ int Command::run(std::span<const char* const> words, void (*declare)(Command wei
     weir.exit(call, help);
     return answer(help.str());
   } catch (const CLI::ParseError& error) {
-    throw UsageError(fmt::format("{}; see '{} --help'", error.what(), typed_command(weir)));
+    refuse_unknown_words(weir);
+    refuse(weir, error.what());
+  } catch (const UsageError&) {
+    refuse_unknown_words(weir);
+    throw;
   }
-  return parse.actions.at(&innermost(weir))();
+  return parse.actions.at(innermost(&weir))();
 }
 
 Command Command::subcommand(const std::string& name, const std::string& summary) const {

@@ -54,6 +54,9 @@ TEST_F(Weir, HasAVersionAndHelpWithExamples) {
 
 TEST_F(Weir, RefusesBadUsage) {
   fails("weir frobnicate", 2, "frobnicate; see 'weir --help'");
+  fails("weir sim cpy in out", 2, "there is no subcommand cpy; see 'weir sim --help'");
+  fails("weir fuzz --second 5", 2, "there is no option --second; see 'weir fuzz --help'");
+  fails("weir bench --backnd sim", 2, "there is no option --backnd");
   fails("weir sim", 2, "see 'weir sim --help'");
   fails("weir sim copy in", 2, "OUT is required; see 'weir sim copy --help'");
   fails("weir sim copy in out --sndbuf 0", 2, "--sndbuf: 0 is out of range");

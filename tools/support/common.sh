@@ -46,6 +46,7 @@ require_packages() {
 # Builds targets, leaving standard input and output alone. It shows progress only on a terminal.
 build_quietly() (
   cd "$root" || exit
+  [[ -e bazel-bin ]] || say "building; the first time takes a few minutes"
   if [[ -t 2 ]]; then
     bazel build --ui_event_filters=-info --show_result=0 "$@" </dev/null >&2
   else
