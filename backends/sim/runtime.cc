@@ -13,23 +13,23 @@ using OnKill = Scheduler::OnKill;
 // that unlocks and locks again would starve the rest.
 class Runtime::Mutex final : public transport::Mutex {
  public:
-  explicit Mutex(Scheduler& scheduler) : scheduler_(scheduler) {}
+  explicit Mutex(Scheduler& scheduler) : transport::Mutex(kContended), scheduler_(scheduler) {}
 
-  void lock() override {
+ private:
+  void lock_slowly() override {
     scheduler_.maybe_preempt();
     if (std::exchange(locked_, true)) {
       scheduler_.wait(&waiters_, kNoTime, "for a mutex", OnKill::kKeepWaiting);
     }
   }
 
-  void unlock() override {
+  void unlock_slowly() override {
     WEIR_ASSERT(locked_);
     locked_ = !waiters_.empty();
     if (locked_) scheduler_.notify(*waiters_.front(), 0);
     scheduler_.maybe_preempt();
   }
 
- private:
   Scheduler& scheduler_;
   WaitList waiters_;
   bool locked_ = false;

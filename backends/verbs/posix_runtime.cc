@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,7 +11,6 @@
 #include <cerrno>
 #include <climits>
 #include <csignal>
-#include <mutex>
 #include <string>
 #include <system_error>
 #include <thread>
@@ -24,13 +24,31 @@ namespace {
 using transport::Time;
 using transport::Wake;
 
+// It spins first, because the progress thread's visits to a busy socket are shorter than a sleep.
 class Mutex final : public transport::Mutex {
  public:
-  void lock() override { mutex_.lock(); }
-  void unlock() override { mutex_.unlock(); }
+  Mutex() : transport::Mutex(kFree) {}
 
  private:
-  std::mutex mutex_;
+  void lock_slowly() override {
+    constexpr int kSpins = 4000;  // A microsecond or two.
+    for (int i = 0; i < kSpins; ++i) {
+      if (state_.load(std::memory_order_relaxed) == kFree &&
+          change(kFree, kHeld, std::memory_order_acquire)) {
+        return;
+      }
+    }
+    const int saved = errno;
+    while (state_.exchange(kContended, std::memory_order_acquire) != kFree) {
+      syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, kContended, nullptr);
+    }
+    errno = saved;
+  }
+
+  void unlock_slowly() override {
+    state_.store(kFree, std::memory_order_release);
+    syscall(SYS_futex, &state_, FUTEX_WAKE_PRIVATE, 1);
+  }
 };
 
 // A bare futex, because pthread_cond_wait hides signals. The kernel treats it just as it does a
@@ -70,11 +88,14 @@ class Thread final : public transport::Task {
   Thread(const char* name, std::function<void()> body)
       : thread_([title = std::string(name).substr(0, kMaxNameLength), body = std::move(body)] {
           pthread_setname_np(pthread_self(), title.c_str());
+          prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
           body();
         }) {}
 
  private:
   static constexpr std::size_t kMaxNameLength = 15;
+  // The usual 50 us would be most of the time that a burst's last bytes are held.
+  static constexpr unsigned long kTimerSlackNanoseconds = 1000;
 
   std::jthread thread_;
 };

@@ -16,6 +16,7 @@ class PosixRuntime final : public transport::Runtime {
   std::unique_ptr<transport::Condition> make_condition() override;
   std::unique_ptr<transport::Task> spawn(const char* name, std::function<void()> body) override;
   void pause() override;
+  [[nodiscard]] bool charges() const override { return false; }
   void charge(std::size_t /*copied_bytes*/) override {}
 };
 

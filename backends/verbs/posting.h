@@ -117,8 +117,9 @@ int post_as_chain(ibv_qp& pair, const AnyBatch& batch) {
   std::size_t count = 0;
   batch.for_each([&](const auto& verb, const transport::Payload& payload) {
     entries[count] = scatter_entry(payload.data, payload.length, payload.key);
-    ibv_send_wr& request = requests[count] = {};
+    ibv_send_wr& request = requests[count];  // Not cleared: only the opcode's own fields are read.
     request.wr_id = verb.id;
+    request.next = nullptr;
     request.sg_list = &entries[count];
     request.num_sge = payload.length != 0 ? 1 : 0;
     request.send_flags = flags_of(verb, payload);

@@ -63,7 +63,7 @@ ibv_qp_type type_of(Service service) {
   }
 }
 
-Completion translate(const ibv_wc& raw) {
+inline Completion translate(const ibv_wc& raw) {
   Completion completion{raw.wr_id, 0, 0, CompletionStatus::kSuccess, CompletionKind::kRequest};
   if (raw.status != IBV_WC_SUCCESS) {
     completion.status = translate_failure(raw.status);  // The opcode and length are garbage.
@@ -146,7 +146,7 @@ bool Queues::try_to_create_pair(transport::EndpointId endpoint, std::uint64_t bu
   return true;
 }
 
-Status Queues::post(const Batch& batch) {
+[[gnu::flatten]] Status Queues::post(const Batch& batch) {
   if (builder_ != nullptr) return status_of(post_in_place(*builder_, batch));
   if (service_ == Service::kDatagram) return transport::kUnsupported;
   return status_of(post_as_chain(*pair_, batch));
@@ -189,15 +189,16 @@ Status Queues::post_receives(std::span<const transport::Receive> receives) {
 
 Result<std::size_t> Queues::poll(std::span<Completion> completions) {
   std::array<ibv_wc, kChunk> raw;
-  std::size_t taken = 0;
-  while (taken < completions.size()) {
-    const auto wanted = static_cast<int>(std::min(completions.size() - taken, kChunk));
-    const int found = ibv_poll_cq(completions_.get(), wanted, raw.data());
-    if (found < 0 && taken == 0) return transport::kDeviceFailed;
-    for (int i = 0; i < found; ++i) completions[taken++] = translate(raw[i]);
-    if (found < wanted) break;
+  const auto wanted = static_cast<int>(std::min(completions.size(), kChunk));
+  const int found = ibv_poll_cq(completions_.get(), wanted, raw.data());
+  if (found < 0) return transport::kDeviceFailed;
+  const auto taken = static_cast<std::size_t>(found);
+  for (std::size_t i = 0; i < taken; ++i) completions[i] = translate(raw[i]);
+  if (found < wanted || taken == completions.size()) [[likely]] {
+    return taken;
   }
-  return taken;
+  const Result<std::size_t> more = poll(completions.subspan(taken));
+  return more ? taken + *more : taken;
 }
 
 Status Queues::arm() { return status_of(ibv_req_notify_cq(completions_.get(), 0)); }

@@ -10,6 +10,7 @@ weir_library(
         "wire.cc",
     ],
     hdrs = [
+        "burst.h",
         "credits.h",
         "cursor.h",
         "ending.h",

@@ -20,13 +20,14 @@ class SendCredit {
   SendCredit(std::uint16_t grant, std::uint16_t first_sequence)
       : sent_(first_sequence),
         limit_(static_cast<std::uint16_t>(first_sequence + grant)),
-        grant_(grant) {}
+        grant_(grant),
+        unused_(std::min<std::uint16_t>(kMostUnused, grant / 4)) {}
 
   [[nodiscard]] int available() const { return distance(sent_, limit_); }
 
   // rsockets grants every receive that it posts, and a message that finds none waits 655 ms. So a
   // few credits stay unused, for the messages that take none.
-  [[nodiscard]] bool can_send() const { return available() > std::min(kMostUnused, grant_ / 4); }
+  [[nodiscard]] bool can_send() const { return available() > unused_; }
 
   void spend() {
     WEIR_ASSERT(can_send());
@@ -47,6 +48,7 @@ class SendCredit {
   std::uint16_t sent_ = 0;
   std::uint16_t limit_ = 0;
   std::uint16_t grant_ = 0;
+  std::uint16_t unused_ = 0;
 };
 
 // What this end lets the peer send. Credit returns when a message is reaped, not when its bytes are

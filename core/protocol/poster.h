@@ -30,17 +30,14 @@ struct Framing {
 // caller makes sure of the slots first.
 class Poster {
  public:
-  Poster(transport::WorkQueues& queues, const Framing& framing, SendQueue& queue,
-         const SendRing& ring)
-      : batch_(queues, queue.free(), framing.max_inline_bytes),
-        framing_(framing),
-        queue_(queue),
-        ring_(ring) {}
+  // The batch is not a member, so that the compiler can keep the rest in registers.
+  Poster(transport::Batch& batch, const Framing& framing, SendQueue& queue, const SendRing& ring)
+      : batch_(batch), framing_(framing), queue_(queue), ring_(ring) {}
 
-  // `data` is a LocalBuffer, an Inline or an InlineList.
+  // `data` is a LocalBuffer, or one of the kinds of inline data.
   template <typename Data>
   void add(Message message, transport::RemoteAddress target, Data data, bool wants_signal) {
-    if (framing_.is_iwarp) {
+    if (framing_.is_iwarp) [[unlikely]] {
       add_plain(target, data, false);
       return add_send(message, wants_signal);
     }
@@ -115,7 +112,7 @@ class Poster {
     return {place, static_cast<std::uint32_t>(bytes.size()), scratch.key};
   }
 
-  transport::Batch batch_;
+  transport::Batch& batch_;
   const Framing& framing_;
   SendQueue& queue_;
   const SendRing& ring_;

@@ -9,16 +9,10 @@
 
 namespace weir::protocol {
 
-void ReceiveQueue::use_one() {
-  WEIR_ASSERT(missing_ < depth_);
-  ++missing_;
-}
-
 Status ReceiveQueue::refill(transport::WorkQueues& queues) {
-  constexpr std::uint32_t kPerCall = 32;
-  std::array<transport::Receive, kPerCall> receives;
   while (missing_ != 0) {
-    const auto batch = std::span(receives).first(std::min(missing_, kPerCall));
+    std::array<transport::Receive, kBatch> receives;
+    const auto batch = std::span(receives).first(std::min(missing_, kBatch));
     for (transport::Receive& receive : batch) {
       receive = receive_at(next_index_);
       if (++next_index_ == depth_) next_index_ = 0;

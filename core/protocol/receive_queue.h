@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/transport/assert.h"
 #include "core/transport/requests.h"
 #include "core/transport/work_queues.h"
 #include "weir/result.h"
@@ -20,7 +21,12 @@ class ReceiveQueue {
       : words_(words), depth_(depth), missing_(depth) {}
 
   // Counts a receive's completion.
-  void use_one();
+  void use_one() {
+    WEIR_ASSERT(missing_ < depth_);
+    ++missing_;
+  }
+
+  [[nodiscard]] bool has_batch_to_post() const { return missing_ >= kBatch; }
 
   // Posts all that have been used.
   Status refill(transport::WorkQueues& queues);
@@ -29,6 +35,8 @@ class ReceiveQueue {
   [[nodiscard]] std::uint32_t word_of(transport::RequestId id) const;
 
  private:
+  static constexpr std::uint32_t kBatch = 4;
+
   [[nodiscard]] transport::Receive receive_at(std::uint32_t index) const;
 
   transport::LocalBuffer words_;

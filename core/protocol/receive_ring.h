@@ -29,8 +29,9 @@ class ReceiveSupply {
   virtual ~ReceiveSupply() = default;
 
   // Called when buffer 0 or 1 is about to be advertised, and the peer has no claim on its memory.
-  // Returns other memory for it, or nothing. `was_tight` says that its size held the peer back.
-  virtual std::optional<ExposedBuffer> next_buffer(std::size_t half, bool was_tight) = 0;
+  // Returns other memory for it, or nothing. `was_tight` says that its `bytes` held the peer back.
+  virtual std::optional<ExposedBuffer> next_buffer(std::size_t half, std::size_t bytes,
+                                                   bool was_tight) = 0;
 };
 
 // The two buffers that the peer fills in turn. Each is advertised, filled to its last byte, read to
@@ -47,6 +48,7 @@ class ReceiveRing {
     buffers_[1].memory = {ring.bytes.subspan(half), ring.remote_key};
   }
 
+  [[nodiscard]] std::size_t size() const { return buffers_[0].size() + buffers_[1].size(); }
   [[nodiscard]] bool can_advertise() const { return advertised_ - drained_ < kBuffers; }
 
   Entry advertise(ReceiveSupply* supply = nullptr) {
@@ -54,7 +56,8 @@ class ReceiveRing {
     Buffer& next = buffer(advertised_);
     const bool was_tight = std::exchange(next.was_tight, false);
     if (supply != nullptr) {
-      next.memory = supply->next_buffer(advertised_ % kBuffers, was_tight).value_or(next.memory);
+      next.memory =
+          supply->next_buffer(advertised_ % kBuffers, next.size(), was_tight).value_or(next.memory);
     }
     return buffer(advertised_++).memory.entry();
   }
@@ -85,11 +88,17 @@ class ReceiveRing {
     return buffer(drained_ + 1).memory.bytes.first(buffer(drained_ + 1).filled);
   }
 
+  // Whether reading that much of readable() would free its buffer.
+  [[nodiscard]] bool would_drain(std::size_t bytes) const {
+    return read_ + bytes == buffer(drained_).size();
+  }
+
   // The first `bytes` of readable() have been read.
   void consume(std::size_t bytes) {
     WEIR_ASSERT(bytes <= readable().size());
+    const bool drains = would_drain(bytes);
     read_ += static_cast<std::uint32_t>(bytes);
-    if (read_ < buffer(drained_).size()) return;
+    if (!drains) return;
     buffer(drained_++).filled = 0;
     read_ = 0;
   }

@@ -14,7 +14,10 @@ class SendQueue {
  public:
   static constexpr std::uint32_t kMinDepth = 4;
 
-  explicit SendQueue(std::uint32_t depth) : depth_(depth) { WEIR_ASSERT(depth >= kMinDepth); }
+  explicit SendQueue(std::uint32_t depth)
+      : depth_(depth), reserved_(std::min(kMostReserved, depth / 4)) {
+    WEIR_ASSERT(depth >= kMinDepth);
+  }
 
   [[nodiscard]] std::uint32_t depth() const { return depth_; }
   [[nodiscard]] std::uint32_t free() const {
@@ -22,9 +25,7 @@ class SendQueue {
   }
 
   // Data leaves a few slots free, so that credit can be returned while the queue is full of it.
-  [[nodiscard]] std::uint32_t free_for_data() const {
-    return free() - std::min({free(), kMostReserved, depth_ / 4});
-  }
+  [[nodiscard]] std::uint32_t free_for_data() const { return free() - std::min(free(), reserved_); }
 
   // Takes a slot, and returns whether its request must be signalled. At least one in every quarter
   // of the queue is, so a queue that is short of slots always has a completion to come.
@@ -52,6 +53,7 @@ class SendQueue {
   static constexpr std::uint32_t kMostReserved = 4;
 
   std::uint32_t depth_;
+  std::uint32_t reserved_;
   std::uint64_t taken_ = 0;  // completed_ <= taken_ <= completed_ + depth_
   std::uint64_t completed_ = 0;
   std::uint64_t signalled_ = 0;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
+#include <utility>
 
 #include "core/transport/assert.h"
 #include "core/transport/requests.h"
@@ -34,6 +36,25 @@ class SendRing {
     WEIR_ASSERT(bytes <= writable().size());
     committed_ += bytes;
     commit_offset_ = advanced(commit_offset_, bytes);
+    appendable_ = 0;
+  }
+
+  // A cheaper way to hold bytes, since its bounds are worked out once for many calls. It lasts
+  // until just before `held_bytes` are held or writable() is used up, or until the next commit().
+  void allow_appends(std::uint32_t held_bytes) {
+    const auto run = static_cast<std::uint32_t>(writable().size());
+    appendable_ = std::min(run, held_bytes - std::min(held_bytes, held()));
+  }
+  [[nodiscard]] bool can_append(std::size_t bytes) const {
+    return bytes != 0 && bytes < appendable_;
+  }
+  void append(std::span<const std::byte> data) {
+    WEIR_ASSERT(can_append(data.size()));
+    const auto bytes = static_cast<std::uint32_t>(data.size());
+    appendable_ -= bytes;
+    committed_ += bytes;
+    std::memcpy(buffer_.data + std::exchange(commit_offset_, commit_offset_ + bytes), data.data(),
+                data.size());
   }
 
   // The oldest held run.
@@ -62,6 +83,7 @@ class SendRing {
   void drop_held() {
     committed_ = posted_;
     commit_offset_ = post_offset_;
+    appendable_ = 0;
   }
 
   // Moves to a buffer of another size, and takes the held bytes along. Posted bytes stay where they
@@ -75,6 +97,7 @@ class SendRing {
     post_offset_ = 0;
     commit_offset_ = advanced(0, held());
     left_behind_ = posted_ - released_;
+    appendable_ = 0;
   }
 
   // Whether the adapter may still read a buffer that the ring has moved from.
@@ -96,6 +119,7 @@ class SendRing {
   std::uint32_t commit_offset_ = 0;
   std::uint32_t post_offset_ = 0;
 
+  std::uint32_t appendable_ = 0;   // At most writable().size().
   std::uint32_t left_behind_ = 0;  // Posted bytes in old buffers.
 };
 

@@ -43,12 +43,6 @@ void Stream::start() {
   exchange();  // A quick peer has already sent, or even left.
 }
 
-void Stream::progress() {
-  burst_length_ = 0;
-  if (send_ring_.held() != 0) flush();
-  exchange();
-}
-
 void Stream::watch() {
   arm();
   exchange();
@@ -56,7 +50,12 @@ void Stream::watch() {
 
 void Stream::on_wakeup() {
   wakeup_.arrived();
-  if (send_ring_.held() == 0) burst_length_ = 0;
+  burst_.on_wakeup();
+  exchange();
+}
+
+void Stream::on_look() {
+  burst_.on_look();
   exchange();
 }
 
@@ -89,11 +88,7 @@ std::optional<Status> Stream::confirm_delivery() {
   if (acknowledgements_ended_) return loss;
 
   // This works on a failed queue pair too: all that came before its first failure succeeded.
-  if (!send_queue_.is_covered(last_data_) && send_queue_.free() != 0) {
-    Poster poster(*queues_, framing_, send_queue_, send_ring_);
-    poster.add_plain({}, transport::LocalBuffer{}, true);
-    commit(poster);
-  }
+  if (!send_queue_.is_covered(last_data_) && send_queue_.free() != 0) post_empty_signalled_write();
   return std::nullopt;
 }
 
@@ -124,6 +119,7 @@ void Stream::repost() {
 
 void Stream::fail(Error error) {
   if (status_) status_ = error;
+  burst_.end();
   has_dropped_bytes_ |= send_ring_.held() != 0;
   send_ring_.drop_held();
 }

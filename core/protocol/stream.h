@@ -2,9 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
+#include <span>
 #include <type_traits>
 
+#include "core/protocol/burst.h"
 #include "core/protocol/credits.h"
 #include "core/protocol/cursor.h"
 #include "core/protocol/ending.h"
@@ -55,12 +58,13 @@ struct Setup {
 // One end of the rsockets stream protocol. It never blocks or allocates, and has no clock or lock:
 // bytes and completions go in, and work requests and readiness come out.
 //
-// Its owner has three duties:
+// Its owner has four duties:
 //   - Before it leaves the stream alone, it calls settle(), or watch() if it waits for something.
 //   - It answers each event of the completion queue with on_wakeup().
-//   - When wants_disconnect(), or the peer disconnects, it disconnects the queue pair and then
-//   calls
-//     on_disconnected().
+//   - If the stream then expects_look(), it calls on_look() shortly, and again for as long as that
+//     holds.
+//   - When wants_disconnect(), or the peer disconnects, it disconnects the queue pair, and then
+//     calls on_disconnected().
 class Stream {
  public:
   explicit Stream(const Setup& setup);
@@ -76,7 +80,14 @@ class Stream {
 
   // These give as much as has arrived.
   void receive(Sink& sink);
+  std::size_t receive(std::span<std::byte> room);
   void peek(Sink& sink);
+
+  // Short cuts through send() and receive() for the commonest calls. Each moves all its bytes, or
+  // does nothing and says so. They leave nothing to settle, but the last may break the link.
+  [[nodiscard]] bool try_to_gather(std::span<const std::byte> data);
+  [[nodiscard]] bool try_to_read(std::span<std::byte> room);
+  [[nodiscard]] bool try_to_send_alone(std::span<const std::byte> data);
 
   // Tells the peer of a mapping, in one of its iomap_slots(). Nothing if that has to wait.
   std::optional<Status> announce(std::uint32_t slot, const Mapping& mapping);
@@ -91,7 +102,11 @@ class Stream {
   [[nodiscard]] bool uses_old_send_ring() const { return send_ring_.uses_old_buffer(); }
 
   // Posts held bytes, takes all completions, and acts on them. It ends a burst of sends.
-  void progress();
+  void progress() {
+    burst_.end();
+    if (holds_bytes()) flush();
+    exchange();
+  }
 
   // Ends the output, behind the bytes already accepted.
   void shut_down();
@@ -108,7 +123,12 @@ class Stream {
 
   // Makes sure of a wake-up if the stream has work that it could not do yet.
   void settle() {
-    if (!wakeup_.is_watching() && has_unfinished_work()) watch();
+    if (has_unfinished_work() && !wakeup_.is_watching() && !waits_for_look()) watch();
+  }
+
+  // Whether the stream is healthy, and has nothing to settle.
+  [[nodiscard]] bool is_calm() const {
+    return link_ == Link::kUp && status_ && !has_unfinished_work();
   }
 
   // Makes sure of a wake-up for whatever happens next.
@@ -116,14 +136,18 @@ class Stream {
 
   void on_wakeup();
 
+  // See Burst.
+  [[nodiscard]] bool expects_look() const { return burst_.expects_look(); }
+  void on_look();
+
   // `device_error` is for a queue pair that may never complete another request.
   void on_disconnected(Status device_error = {});
 
+  [[nodiscard]] std::size_t receive_ring_bytes() const { return receive_ring_.size(); }
   [[nodiscard]] std::size_t unread() const { return receive_ring_.unread(); }
   [[nodiscard]] std::uint32_t unsent() const { return send_ring_.used(); }
   [[nodiscard]] std::uint64_t bytes_sent() const { return counters_->bytes_sent; }
   [[nodiscard]] bool holds_bytes() const { return send_ring_.held() != 0; }
-  [[nodiscard]] bool is_gathering() const;  // Whether a small send would be held.
   [[nodiscard]] int credit() const { return send_credit_.available(); }
   [[nodiscard]] bool is_input_full() const { return receive_ring_.is_full(); }
   [[nodiscard]] bool input_ended() const { return ending_.input_ended(); }
@@ -150,15 +174,20 @@ class Stream {
     kDown,
   };
 
+  [[nodiscard]] bool is_update_due() const;
+  [[nodiscard]] bool has_unfinished_work() const;
+
   // stream_output.cc
   [[nodiscard]] Status check_output() const;
   [[nodiscard]] std::uint32_t gather_bytes() const;
+  [[nodiscard]] bool is_wakeup_promised() const;
+  void start_gathering();
   [[nodiscard]] bool has_data_slots() const;
   [[nodiscard]] bool can_post_data() const;
-  [[nodiscard]] bool can_send_inline(const Source& source) const;
-  [[nodiscard]] bool is_update_due() const;
-  [[nodiscard]] bool has_unfinished_work() const;
-  void send_inline(Source& source, bool wants_signal);
+  [[nodiscard]] bool can_send_inline(std::size_t bytes) const;
+  [[nodiscard]] bool waits_for_look() const;
+  template <typename Data>
+  void send_inline(std::size_t bytes, Data data, bool wants_signal);
   void send_through_ring(Source& source, bool wants_signal);
   void hold(Source& source, std::size_t most_bytes);
   void flush(bool wants_signal = false);
@@ -167,25 +196,30 @@ class Stream {
   void post_held_run(std::uint32_t most_bytes, Add add);
   template <typename Data>
   void add_data(Poster& poster, std::uint32_t bytes, Data data, bool wants_signal);
-  void commit(Poster& poster);
+  template <typename Add>
+  void post(Add add);
+  void post_empty_signalled_write();
+  void add_what_is_due(Poster& poster, bool wants_signal);
 
   // stream_input.cc
+  template <typename AnySink>
+  void receive_into(AnySink& sink);
   void exchange();
   void reap();
   void on_request_completed(const transport::Completion& completion);
   void on_receive_completed(const transport::Completion& completion);
   Status on_message(Message message, std::uint32_t written_bytes);
-  Status on_update(std::uint32_t value, std::uint32_t written_bytes);
-  Status on_iomap(std::uint32_t value);
-  void on_control(Control control);
+  [[gnu::noinline]] Status on_update(std::uint32_t value, std::uint32_t written_bytes);
+  [[gnu::cold, gnu::noinline]] Status on_iomap(std::uint32_t value);
+  [[gnu::cold, gnu::noinline]] void on_control(Control control);
 
   // stream.cc
   void arm();
   void repost();
-  void fail(Error error);
-  void reset(Error error);
-  void break_link(Error error);
-  void break_device(Error error);
+  [[gnu::cold]] void fail(Error error);
+  [[gnu::cold]] void reset(Error error);
+  [[gnu::cold]] void break_link(Error error);
+  [[gnu::cold]] void break_device(Error error);
 
   transport::WorkQueues* queues_;
   Counters* counters_;
@@ -207,6 +241,7 @@ class Stream {
   PeerTable peer_table_;
 
   Wakeup wakeup_;
+  Burst burst_;
   Ending ending_;
   Link link_ = Link::kStarting;
   Status status_;
@@ -218,12 +253,44 @@ class Stream {
   std::uint64_t last_acknowledged_ = 0;
 
   std::uint32_t unsignalled_bytes_ = 0;  // Of the send ring.
-  std::uint8_t burst_length_ = 0;        // Small sends in a row, counted up to where they gather.
   bool is_stalled_ = false;
   bool has_used_spare_ = false;
   bool has_dropped_bytes_ = false;
   bool acknowledgements_ended_ = false;
 };
+
+inline bool Stream::try_to_gather(std::span<const std::byte> data) {
+  if (!burst_.is_gathering() || !send_ring_.can_append(data.size())) return false;
+  burst_.gathered();
+  counters_->bytes_sent += data.size();
+  send_ring_.append(data);
+  return true;
+}
+
+inline bool Stream::try_to_read(std::span<std::byte> room) {
+  const std::span<const std::byte> run = receive_ring_.readable();
+  if (room.empty() || room.size() > run.size() || holds_bytes() ||
+      receive_ring_.would_drain(room.size())) {
+    return false;
+  }
+  receive_ring_.consume(room.size());
+  burst_.end();
+  counters_->bytes_received += room.size();
+  std::memcpy(room.data(), run.data(), room.size());
+  return true;
+}
+
+inline bool Stream::is_update_due() const {
+  return (receive_credit_.is_update_due() || receive_ring_.can_advertise()) && status_ &&
+         !ending_.input_ended() && !ending_.is_over();
+}
+
+inline bool Stream::has_unfinished_work() const {
+  const bool has_work =
+      holds_bytes() || is_update_due() ||
+      (output_ended() && (ending_.next(false) || (ending_.is_closed() && !is_finished())));
+  return has_work && link_ == Link::kUp;
+}
 
 // The exhaustive check saves and restores streams as bytes.
 static_assert(std::is_trivially_copyable_v<Stream>);

@@ -34,15 +34,25 @@ Error error_of(CompletionStatus status) {
 
 }  // namespace
 
-void Stream::receive(Sink& sink) {
-  burst_length_ = 0;
-  if (send_ring_.held() != 0 || unread() < sink.remaining()) progress();
+template <typename AnySink>
+void Stream::receive_into(AnySink& sink) {
+  burst_.end();
+  if (holds_bytes() || unread() < sink.remaining()) progress();
   while (const std::size_t bytes = sink.copy_from(receive_ring_.readable())) {
     counters_->bytes_received += bytes;
     receive_ring_.consume(bytes);
     // The peer can refill one buffer while the other is copied.
     if (receive_ring_.can_advertise()) flush();
+    if (sink.remaining() == 0) break;
   }
+}
+
+void Stream::receive(Sink& sink) { receive_into(sink); }
+
+[[gnu::flatten]] std::size_t Stream::receive(std::span<std::byte> room) {
+  OneBuffer sink(room);
+  receive_into(sink);
+  return room.size() - sink.remaining();
 }
 
 void Stream::peek(Sink& sink) {
@@ -77,8 +87,8 @@ void Stream::reap() {
     }
   }
   wakeup_.polled_empty();
-  // Others can wait until their credit is returned, but a spare must be back before this end acts.
-  if (std::exchange(has_used_spare_, false)) repost();
+  // A spare must be back before this end acts. Others go a few at a time, so no call pays for many.
+  if (std::exchange(has_used_spare_, false) || receive_queue_.has_batch_to_post()) repost();
 }
 
 void Stream::on_request_completed(const Completion& completion) {
@@ -153,7 +163,9 @@ Status Stream::on_iomap(std::uint32_t value) {
 void Stream::on_control(Control control) {
   ending_.received(control);
   if (control == Control::kReset) return fail(kReset);
-  if (ending_.peer_has_left() && send_ring_.held() != 0) fail(kPeerClosed);
+  if (!ending_.peer_has_left()) return;
+  burst_.end();
+  if (holds_bytes()) fail(kPeerClosed);
 }
 
 }  // namespace weir::protocol

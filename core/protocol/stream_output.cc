@@ -7,9 +7,6 @@
 namespace weir::protocol {
 namespace {
 
-// A header and its body are not yet a burst. They go at once, and cost no wake-up.
-constexpr std::uint8_t kSendsBeforeGathering = 2;
-
 // Past this, a larger write saves next to nothing.
 constexpr std::uint32_t kMostGatheredBytes = 16 * 1024;
 
@@ -21,6 +18,18 @@ constexpr std::uint32_t kMostRequestBytes = 256 * 1024;
 
 }  // namespace
 
+// Calls add(poster), and posts what it added.
+template <typename Add>
+void Stream::post(Add add) {
+  transport::Batch batch(*queues_, send_queue_.free(), framing_.max_inline_bytes);
+  Poster poster(batch, framing_, send_queue_, send_ring_);
+  add(poster);
+  if (poster.requests() == 0) return;
+  if (Status posted = poster.commit(); !posted) return break_device(posted.error());
+  counters_->work_requests += poster.requests();
+  if (poster.has_signalled()) wakeup_.posted_signalled();
+}
+
 Status Stream::send(Source& source) {
   if (Status status = check_output(); !status || source.remaining() == 0) return status;
   if (ending_.peer_has_left()) {
@@ -31,27 +40,35 @@ Status Stream::send(Source& source) {
     return {};
   }
 
-  bool starts_gathering = false;
-  if (source.remaining() < gather_bytes()) {
-    if (burst_length_ < kSendsBeforeGathering) {
-      ++burst_length_;
-    } else if (!wakeup_.is_promised()) {
-      // Arm first, and do not poll: this send's completion is the wake-up that later ones wait for.
-      starts_gathering = true;
-      arm();
-    } else if (send_ring_.held() + source.remaining() <= gather_bytes() &&
-               source.remaining() <= send_ring_.free()) {
-      hold(source, source.remaining());
-      return {};
-    }
-  }
+  const std::size_t bytes = source.remaining();
+  const bool is_small = bytes < gather_bytes();
+  const bool is_in_burst = is_small && !burst_.is_short();
+  if (is_small && !is_in_burst) burst_.lengthen();
 
-  if (can_send_inline(source)) {
-    send_inline(source, starts_gathering);
+  // Arm first, and do not poll: this send's completion is the wake-up that later ones wait for.
+  const bool wants_signal = is_in_burst && !is_wakeup_promised();
+  if (wants_signal) arm();
+
+  if (is_in_burst && !wants_signal && send_ring_.held() + bytes < gather_bytes() &&
+      bytes <= send_ring_.free()) {
+    hold(source, bytes);
+  } else if (source.done() == 0 && can_send_inline(bytes)) {
+    send_inline(source.skip(bytes), transport::InlineList{source.pieces()}, wants_signal);
   } else {
-    send_through_ring(source, starts_gathering);
+    send_through_ring(source, wants_signal);
   }
+  if (is_in_burst) start_gathering();
   return source.remaining() == 0 ? Status{} : check_output();
+}
+
+[[gnu::flatten]] bool Stream::try_to_send_alone(std::span<const std::byte> data) {
+  if (!burst_.is_short() || data.empty() || !can_send_inline(data.size()) || !check_output() ||
+      ending_.peer_has_left()) {
+    return false;
+  }
+  burst_.lengthen();
+  send_inline(data.size(), transport::BorrowedInline{data}, false);
+  return true;
 }
 
 std::optional<Status> Stream::announce(std::uint32_t slot, const Mapping& mapping) {
@@ -59,10 +76,10 @@ std::optional<Status> Stream::announce(std::uint32_t slot, const Mapping& mappin
   if (!status_) return status_;
   if (ending_.is_over()) return kPeerClosed;
   if (!has_data_slots()) return std::nullopt;
-  Poster poster(*queues_, framing_, send_queue_, send_ring_);
-  poster.add_entry({Opcode::kIomap, Message::kWithoutCredit | slot}, peer_table_.iomap_slot(slot),
-                   mapping.encode(peer_table_.byte_order()));
-  commit(poster);
+  post([&](Poster& poster) {
+    poster.add_entry({Opcode::kIomap, Message::kWithoutCredit | slot}, peer_table_.iomap_slot(slot),
+                     mapping.encode(peer_table_.byte_order()));
+  });
   return Status{};
 }
 
@@ -83,12 +100,12 @@ Status Stream::write_mapped(Source& source, std::uint64_t offset) {
 
     hold(source,
          std::min({std::size_t{place.length}, send_ring_.writable().size(), kCopyStepBytes}));
-    Poster poster(*queues_, framing_, send_queue_, send_ring_);
-    post_held_run(place.length, [&](std::uint32_t, auto data, bool frees_ring) {
-      poster.add_plain({place.address, place.key}, data, frees_ring);
+    post([&](Poster& poster) {
+      post_held_run(place.length, [&](std::uint32_t, auto data, bool frees_ring) {
+        poster.add_plain({place.address, place.key}, data, frees_ring);
+      });
     });
     last_data_ = send_queue_.last();
-    commit(poster);
   }
   return {};
 }
@@ -97,10 +114,6 @@ void Stream::move_send_ring(transport::LocalBuffer buffer) {
   // A ring shrinks only when it is empty, so no unsignalled run is left that would fill it.
   WEIR_ASSERT(buffer.length >= send_ring_.size() || send_ring_.used() == 0);
   send_ring_.move_to(buffer);
-}
-
-bool Stream::is_gathering() const {
-  return burst_length_ == kSendsBeforeGathering && wakeup_.is_promised();
 }
 
 bool Stream::is_writable() const {
@@ -117,6 +130,14 @@ std::uint32_t Stream::gather_bytes() const {
   return std::min(kMostGatheredBytes, send_ring_.size() / 2);
 }
 
+bool Stream::is_wakeup_promised() const { return wakeup_.is_promised() || burst_.expects_look(); }
+
+void Stream::start_gathering() {
+  if (!is_wakeup_promised() || !status_ || ending_.peer_has_left()) return;
+  burst_.start_gathering();
+  send_ring_.allow_appends(gather_bytes());
+}
+
 bool Stream::has_data_slots() const {
   return link_ == Link::kUp && send_queue_.free_for_data() >= framing_.slots_per_message();
 }
@@ -125,28 +146,22 @@ bool Stream::can_post_data() const {
   return has_data_slots() && send_credit_.can_send() && peer_buffers_.room() != 0;
 }
 
-bool Stream::can_send_inline(const Source& source) const {
-  return source.remaining() <= std::min(inline_data_bytes_, peer_buffers_.room()) &&
-         source.done() == 0 && send_ring_.held() == 0 && can_post_data();
+bool Stream::can_send_inline(std::size_t bytes) const {
+  return bytes <= std::min(inline_data_bytes_, peer_buffers_.room()) && !holds_bytes() &&
+         can_post_data();
 }
 
-bool Stream::is_update_due() const {
-  return (receive_credit_.is_update_due() || receive_ring_.can_advertise()) && status_ &&
-         !ending_.input_ended() && !ending_.is_over();
+// Bytes that lack credit, room or a slot do not: they go as soon as a completion brings it.
+bool Stream::waits_for_look() const {
+  return burst_.expects_look() && burst_.is_gathering() && can_post_data();
 }
 
-bool Stream::has_unfinished_work() const {
-  const bool has_work = send_ring_.held() != 0 || is_update_due() || ending_.next(false) ||
-                        (ending_.is_closed() && !is_finished());
-  return has_work && link_ == Link::kUp;
-}
-
-void Stream::send_inline(Source& source, bool wants_signal) {
-  const auto bytes = static_cast<std::uint32_t>(source.skip(source.remaining()));
+template <typename Data>
+void Stream::send_inline(std::size_t bytes, Data data, bool wants_signal) {
   counters_->bytes_sent += bytes;
-  Poster poster(*queues_, framing_, send_queue_, send_ring_);
-  add_data(poster, bytes, transport::InlineList{source.pieces()}, wants_signal);
-  commit(poster);
+  post([&](Poster& poster) {
+    add_data(poster, static_cast<std::uint32_t>(bytes), data, wants_signal);
+  });
 }
 
 void Stream::send_through_ring(Source& source, bool wants_signal) {
@@ -172,8 +187,10 @@ void Stream::hold(Source& source, std::size_t most_bytes) {
 
 // Posts all that is due and has what it needs. What remains waits for a completion.
 void Stream::flush(bool wants_signal) {
-  if (link_ != Link::kUp) return;
-  Poster poster(*queues_, framing_, send_queue_, send_ring_);
+  if (link_ == Link::kUp) post([&](Poster& poster) { add_what_is_due(poster, wants_signal); });
+}
+
+void Stream::add_what_is_due(Poster& poster, bool wants_signal) {
   const auto has_slots = [this] {
     return link_ == Link::kUp && send_queue_.free() >= framing_.slots_per_message();
   };
@@ -197,7 +214,6 @@ void Stream::flush(bool wants_signal) {
     ending_.sent(*control);
     last_control_ = send_queue_.last();
   }
-  commit(poster);
 }
 
 void Stream::add_update(Poster& poster) {
@@ -225,7 +241,7 @@ void Stream::post_held_run(std::uint32_t most_bytes, Add add) {
   if (wants_signal) unsignalled_bytes_ = 0;
 
   if (run.length > inline_data_bytes_) return add(run.length, run, wants_signal);
-  add(run.length, transport::Inline{{run.data, run.length}}, wants_signal);
+  add(run.length, transport::BorrowedInline{{run.data, run.length}}, wants_signal);
 }
 
 template <typename Data>
@@ -237,11 +253,8 @@ void Stream::add_data(Poster& poster, std::uint32_t bytes, Data data, bool wants
   ++counters_->data_messages_sent;
 }
 
-void Stream::commit(Poster& poster) {
-  if (poster.requests() == 0) return;
-  if (Status posted = poster.commit(); !posted) return break_device(posted.error());
-  counters_->work_requests += poster.requests();
-  if (poster.has_signalled()) wakeup_.posted_signalled();
+void Stream::post_empty_signalled_write() {
+  post([](Poster& poster) { poster.add_plain({}, transport::LocalBuffer{}, true); });
 }
 
 }  // namespace weir::protocol

@@ -167,12 +167,48 @@ TEST_F(StreamTest, ABurstArmsBeforeItPostsAndThenGathersUntilTheWakeUp) {
   send_each("abcdef");
   EXPECT_EQ(queues_.calls, "PPaP");
   EXPECT_TRUE(queues_.posted.back().signalled);
-  EXPECT_TRUE(stream_.is_gathering());
 
   complete(queues_.posted.back());
   stream_.on_wakeup();
-  EXPECT_FALSE(stream_.is_gathering());
   EXPECT_EQ(queues_.posted.back().bytes, "def");
+}
+
+TEST_F(StreamTest, ABurstThatOutlastsItsWakeUpIsLookedAtUntilItIsQuiet) {
+  start();
+  send_each("abc");
+  complete(queues_.posted.back());
+  stream_.on_wakeup();
+  ASSERT_TRUE(stream_.expects_look());
+  forget();
+
+  send_each("de");
+  EXPECT_EQ(queues_.calls, "");
+  stream_.on_look();
+  EXPECT_EQ(queues_.posted.at(0).bytes, "de");
+  ASSERT_TRUE(stream_.expects_look());
+
+  stream_.on_look();
+  EXPECT_FALSE(stream_.expects_look());
+  send_each("f");
+  EXPECT_EQ(queues_.posted.at(1).bytes, "f");
+}
+
+TEST_F(StreamTest, ABurstThatEndedBeforeItsWakeUpNeedsNoLook) {
+  start();
+  send_each("abcd");
+  receive(1);
+  stream_.on_wakeup();
+  EXPECT_FALSE(stream_.expects_look());
+}
+
+TEST_F(StreamTest, NothingIsGatheredOnceThePeerHasLeft) {
+  start();
+  send_each("abc");
+  arrive(Control::kDisconnect);
+  stream_.on_wakeup();
+  const std::array<std::byte, 1> byte{};
+  EXPECT_FALSE(stream_.try_to_gather(byte));
+  EXPECT_FALSE(stream_.try_to_send_alone(byte));
 }
 
 TEST_F(StreamTest, ReceivingFlushesGatheredBytesFirst) {

@@ -24,11 +24,18 @@ struct BufferPolicy {
   Duration quick = std::chrono::milliseconds(100);
   Duration idle = std::chrono::seconds(1);
 
-  // For a send that left `lacking` bytes over. A peer that does not read gets no large ring: the
-  // last step comes only once that much has been `sent`.
+  // TCP takes megabytes for a peer that is not reading, and some programs depend on that. So a send
+  // ring may take one step past `most_bytes` while the process's rings have grown this little.
+  [[nodiscard]] bool is_memory_ample(std::size_t grown_bytes, std::size_t limit_bytes) const {
+    return grown_bytes + most_bytes * kGrowthFactor <= std::min(most_bytes * 64, limit_bytes / 4);
+  }
+
+  // For a send that left `lacking` bytes over. Where memory is not ample, a peer that does not read
+  // gets no large ring: the last step comes only once that much has been `sent`.
   [[nodiscard]] std::size_t next_send_bytes(std::size_t bytes, std::size_t lacking,
-                                            std::uint64_t sent) const {
-    const std::size_t most = sent < most_bytes ? most_bytes / kGrowthFactor : most_bytes;
+                                            std::uint64_t sent, bool is_ample) const {
+    std::size_t most = sent < most_bytes ? most_bytes / kGrowthFactor : most_bytes;
+    if (is_ample) most = most_bytes * kGrowthFactor;
     return std::max(bytes, std::min(most, std::max(bytes * kGrowthFactor, bytes + lacking)));
   }
 

@@ -15,16 +15,6 @@ namespace weir::sockets {
 using transport::Event;
 using transport::EventKind;
 
-namespace {
-
-// Longer than a send takes where posting is a write to the adapter.
-constexpr Duration kSenderWasBusy = std::chrono::microseconds(5);
-
-// About what a post costs where it is a system call.
-constexpr Duration kGatheringTime = std::chrono::microseconds(30);
-
-}  // namespace
-
 Result<std::shared_ptr<Connection>> Connection::connect(Progress& progress, const Address& peer,
                                                         const Settings& settings,
                                                         const Address& local) {
@@ -67,22 +57,17 @@ Connection::Connection(Progress& progress, std::unique_ptr<transport::QueuePair>
       queue_pair_(std::move(queue_pair)) {}
 
 void Connection::on_event(Event& event) {
-  const transport::Time arrival = runtime_.now();
   Lock lock = locked();
-  // A software device completes a request inside the post, so a burst's wake-up can be here before
-  // the sender has returned. Answered at once, it would end the burst with nothing gathered.
-  if (stream_ && stream_->is_gathering() && runtime_.now() - arrival >= kSenderWasBusy) {
-    sleep(runtime_.now() + kGatheringTime, "for a burst to gather");
-  }
   if (is_being_set_up()) {
     if (Status advanced = advance_set_up(event); !advanced) release(advanced.error());
   } else if (stream_) {
     on_stream_event(event);
   }
+  if (is_being_set_up()) return;
   settle();
   wake_waiters();
 
-  if (!port_ || is_being_set_up()) return;
+  if (!port_) return;
   const std::shared_ptr<ListeningPort> port = std::move(port_);
   const bool is_open = state_ == State::kOpen;
   lock.unlock();
@@ -91,7 +76,29 @@ void Connection::on_event(Event& event) {
 
 void Connection::on_deadline() {
   const Lock lock = locked();
-  if (state_ == State::kGone || runtime_.now() < deadline_) return;  // It was put off meanwhile.
+  const transport::Time now = runtime_.now();
+  if (state_ != State::kGone && now >= next_look_) look(now - next_look_);
+  if (state_ != State::kGone && now >= deadline_) on_time_out();
+  if (state_ != State::kGone) schedule();
+}
+
+// A look may reap what an event would have announced, but then the event still comes.
+void Connection::look(Duration lateness) {
+  next_look_ = transport::kNever;
+  stream_->on_look();
+  plan_look(lateness);
+  settle();
+}
+
+void Connection::plan_look(Duration wait) {
+  if (!stream_->expects_look() || next_look_ != transport::kNever) return;
+  const Tuning& tuning = progress_.tuning();
+  next_look_ = runtime_.now() + std::clamp(wait, tuning.shortest_look, tuning.longest_look);
+  schedule();
+}
+
+void Connection::on_time_out() {
+  deadline_ = transport::kNever;
   if (state_ == State::kResetting) return release(kNotOpen);
   if (state_ == State::kOpen) {
     is_shrink_scheduled_ = false;
@@ -180,7 +187,10 @@ Status Connection::advance_set_up(const Event& event) {
 
 void Connection::on_stream_event(const Event& event) {
   watched_.reset();
-  if (event.kind == EventKind::kCompletion) stream_->on_wakeup();
+  if (event.kind == EventKind::kCompletion) {
+    stream_->on_wakeup();
+    plan_look();
+  }
   if (event.kind == EventKind::kDisconnected) disconnect();
   if (event.kind == EventKind::kFailed) disconnect(event.error);
 }
@@ -216,8 +226,7 @@ void Connection::wake_for_reaped_input() {
   wake_waiters();
 }
 
-// Comes before the stream is left alone.
-void Connection::settle() {
+void Connection::settle_in_full() {
   if (is_being_set_up() || !stream_) return;
   if (input_limit_) [[unlikely]] {
     refuse_late_input();
@@ -242,19 +251,18 @@ void Connection::report_to(Gauges* gauges) {
 }
 
 void Connection::publish() const {
-  constexpr auto kRelaxed = std::memory_order_relaxed;
-  gauges_->bytes_sent.store(counters_.bytes_sent, kRelaxed);
-  gauges_->bytes_received.store(counters_.bytes_received, kRelaxed);
-  gauges_->credit_stalls.store(counters_.credit_stalls, kRelaxed);
-  gauges_->credits.store(static_cast<std::uint32_t>(stream_->credit()), kRelaxed);
-  gauges_->unread_bytes.store(static_cast<std::uint32_t>(stream_->unread()), kRelaxed);
-  gauges_->unsent_bytes.store(stream_->unsent(), kRelaxed);
+  publish_sent();
+  publish_received();
+  gauges_->credit_stalls.store(counters_.credit_stalls, std::memory_order_relaxed);
+  gauges_->credits.store(static_cast<std::uint32_t>(stream_->credit()), std::memory_order_relaxed);
 }
 
 void Connection::set_deadline(Duration from_now) {
   deadline_ = runtime_.now() + from_now;
-  progress_.set_deadline(id_, deadline_);
+  schedule();
 }
+
+void Connection::schedule() { progress_.set_deadline(id_, std::min(deadline_, next_look_)); }
 
 void Connection::start_reset(Duration patience) {
   state_ = State::kResetting;

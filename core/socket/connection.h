@@ -73,7 +73,9 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   // connection_calls.cc: what a program calls, as Socket describes it.
 
   Status wait_until_connected(Duration timeout);
+  Result<std::size_t> send(ConstBytes data, Flags flags);
   Result<std::size_t> send(std::span<const ConstBytes> pieces, Flags flags);
+  Result<std::size_t> receive(Bytes room, Flags flags);
   Result<std::size_t> receive(std::span<const Bytes> pieces, Flags flags);
   Status shutdown(Shutdown how);
   Status drain(Flags flags = {});
@@ -133,22 +135,44 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   Result<protocol::Greeting> open_stream();
   Status advance_set_up(const transport::Event& event);
   void on_stream_event(const transport::Event& event);
+  void look(Duration lateness);
+  void plan_look(Duration wait = {});
+  void on_time_out();
   void disconnect(Status device_error = {});
   void tend_link();
   void refuse_late_input();
   void wake_for_reaped_input();
   void settle();
+  void settle_in_full();
   void publish() const;
+  void publish_sent() const {
+    gauges_->bytes_sent.store(counters_.bytes_sent, std::memory_order_relaxed);
+    gauges_->unsent_bytes.store(stream_->unsent(), std::memory_order_relaxed);
+  }
+  void publish_received() const {
+    gauges_->bytes_received.store(counters_.bytes_received, std::memory_order_relaxed);
+    gauges_->unread_bytes.store(static_cast<std::uint32_t>(stream_->unread()),
+                                std::memory_order_relaxed);
+  }
   void set_deadline(Duration from_now);
+  void schedule();
   void start_reset(Duration patience);
   void release(Error reason);
 
   [[nodiscard]] Duration timeout_for(Duration timeout, Flags flags) const;
 
   template <typename Step>
-  Result<std::size_t> transmit(std::span<const ConstBytes> pieces, Flags flags, Step step);
+  Result<std::size_t> transmit(Lock lock, std::span<const ConstBytes> pieces, Flags flags,
+                               Step step);
+  Result<std::size_t> send_and_unlock(ConstBytes data, Flags flags);
+  Result<std::size_t> receive_and_unlock(Bytes room, Flags flags);
+  Result<std::size_t> send_in_full(Lock lock, std::span<const ConstBytes> pieces, Flags flags);
+  Result<std::size_t> receive_in_full(Lock lock, std::span<const Bytes> pieces, Flags flags,
+                                      std::size_t done = 0);
+  Result<std::size_t> moved(std::size_t bytes, Status status);
 
-  // Calls `attempt` on the open stream until that returns a Status, or time runs out.
+  // Calls `attempt` on the open stream until that returns a Status, or time runs out. It ends by
+  // releasing the lock.
   template <typename Attempt>
   Status persist(Lock& lock, Duration timeout, const char* reason, Attempt attempt);
   template <typename Attempt>
@@ -158,6 +182,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
 
   Progress& progress_;
   transport::Runtime& runtime_;
+  const bool is_charged_ = runtime_.charges();
   const transport::EndpointId id_;
   const Address peer_address_;
 
@@ -173,6 +198,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   std::optional<Input> watched_;              // What the watchers saw, until they are woken.
   bool is_shrink_scheduled_ = false;
   transport::Time deadline_ = transport::kNever;
+  transport::Time next_look_ = transport::kNever;
   std::uint32_t unsent_at_last_deadline_ = 0;
   std::shared_ptr<ListeningPort> port_;  // While accepting.
 
@@ -182,5 +208,40 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   protocol::Counters counters_;
   std::optional<protocol::Stream> stream_;
 };
+
+// Most sends and receives of a burst end here, so this much is inline.
+
+inline Result<std::size_t> Connection::send(ConstBytes data, Flags flags) {
+  mutex().lock();
+  if (state_ != State::kOpen || !stream_->try_to_gather(data)) return send_and_unlock(data, flags);
+  if (gauges_ != nullptr) publish_sent();
+  mutex().unlock();
+  return moved(data.size(), {});
+}
+
+inline Result<std::size_t> Connection::receive(Bytes room, Flags flags) {
+  mutex().lock();
+  if (state_ != State::kOpen || flags.peek || !stream_->try_to_read(room)) {
+    return receive_and_unlock(room, flags);
+  }
+  if (gauges_ != nullptr) publish_received();
+  mutex().unlock();
+  return moved(room.size(), {});
+}
+
+// As for TCP, bytes that were moved count for more than the error behind them.
+inline Result<std::size_t> Connection::moved(std::size_t bytes, Status status) {
+  if (is_charged_) runtime_.charge(bytes);
+  if (bytes != 0 || status) return bytes;
+  return status.error();
+}
+
+// Comes before the stream is left alone.
+inline void Connection::settle() {
+  const bool is_calm = state_ == State::kOpen && stream_->is_calm() && !watched_ && !input_limit_ &&
+                       (is_shrink_scheduled_ || !memory_.rings().can_shrink(*stream_));
+  if (!is_calm) return settle_in_full();
+  if (gauges_ != nullptr) publish();
+}
 
 }  // namespace weir::sockets

@@ -1,5 +1,7 @@
 // The calls of a program on a connection, and how they wait: poll, spin briefly, then sleep.
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "core/socket/connection.h"
 #include "core/socket/deadline.h"
@@ -12,12 +14,6 @@ using transport::Time;
 
 // An attempt's answer when it must be made again.
 constexpr std::optional<Status> kNotYet;
-
-// As for TCP, bytes that were moved count for more than the error behind them.
-Result<std::size_t> bytes_or(std::size_t bytes, Status status) {
-  if (bytes != 0 || status) return bytes;
-  return status.error();
-}
 
 }  // namespace
 
@@ -34,25 +30,19 @@ std::optional<Status> Connection::try_once(Attempt& attempt) {
 
 template <typename Attempt>
 Status Connection::persist(Lock& lock, Duration timeout, const char* reason, Attempt attempt) {
-  const std::optional<Status> outcome = try_once(attempt);
-  const Status status = outcome ? *outcome : wait_and_retry(lock, timeout, reason, attempt);
+  std::optional<Status> outcome = try_once(attempt);
+  if (!outcome && timeout > Duration::zero()) {
+    outcome = wait_and_retry(lock, timeout, reason, attempt);
+  }
   settle();
-  return status;
+  lock.unlock();
+  if (!outcome) runtime_.pause();
+  return outcome.value_or(kWouldBlock);
 }
 
 template <typename Attempt>
-Status Connection::wait_and_retry(Lock& lock, Duration timeout, const char* reason,
-                                  Attempt& attempt) {
-  const auto pause = [&] {
-    lock.unlock();
-    runtime_.pause();
-    lock.lock();
-  };
-  if (timeout <= Duration::zero()) {
-    pause();
-    return kWouldBlock;
-  }
-
+[[gnu::noinline]] Status Connection::wait_and_retry(Lock& lock, Duration timeout,
+                                                    const char* reason, Attempt& attempt) {
   const auto bytes_moved = [this] { return counters_.bytes_sent + counters_.bytes_received; };
   const Time start = runtime_.now();
   const Time deadline = deadline_after(start, timeout);
@@ -61,7 +51,9 @@ Status Connection::wait_and_retry(Lock& lock, Duration timeout, const char* reas
     const std::uint64_t moved_before = bytes_moved();
     transport::Wake wake = transport::Wake::kNotified;
     if (state_ == State::kOpen && now - last_moved < progress_.tuning().spin) {
-      pause();
+      lock.unlock();
+      runtime_.pause();
+      lock.lock();
     } else {
       if (state_ == State::kOpen) stream_->watch();
       if (const std::optional<Status> outcome = try_once(attempt)) return *outcome;
@@ -86,10 +78,9 @@ Status Connection::wait_until_connected(Duration timeout) {
 }
 
 template <typename Step>
-Result<std::size_t> Connection::transmit(std::span<const ConstBytes> pieces, Flags flags,
+Result<std::size_t> Connection::transmit(Lock lock, std::span<const ConstBytes> pieces, Flags flags,
                                          Step step) {
   protocol::Source source(pieces);
-  Lock lock = locked();
   const Status status =
       persist(lock, timeout_for(patience_.send, flags), "to send", [&](protocol::Stream& stream) {
         Status sent = step(stream, source);
@@ -99,20 +90,55 @@ Result<std::size_t> Connection::transmit(std::span<const ConstBytes> pieces, Fla
         }
         return !sent || source.remaining() == 0 ? sent : kNotYet;
       });
-  lock.unlock();
-  runtime_.charge(source.done());
-  return bytes_or(source.done(), status);
+  return moved(source.done(), status);
+}
+
+Result<std::size_t> Connection::send_and_unlock(ConstBytes data, Flags flags) {
+  if (state_ != State::kOpen || !stream_->try_to_send_alone(data)) {
+    const std::array pieces{data};
+    return send_in_full(Lock(mutex(), std::adopt_lock), pieces, flags);
+  }
+  if (stream_->wants_disconnect()) settle_in_full();
+  if (gauges_ != nullptr) publish();
+  mutex().unlock();
+  return moved(data.size(), {});
 }
 
 Result<std::size_t> Connection::send(std::span<const ConstBytes> pieces, Flags flags) {
-  return transmit(pieces, flags, [](protocol::Stream& stream, protocol::Source& source) {
-    return stream.send(source);
-  });
+  return pieces.size() == 1 ? send(pieces[0], flags) : send_in_full(locked(), pieces, flags);
+}
+
+[[gnu::flatten, gnu::noinline]] Result<std::size_t> Connection::send_in_full(
+    Lock lock, std::span<const ConstBytes> pieces, Flags flags) {
+  return transmit(
+      std::move(lock), pieces, flags,
+      [](protocol::Stream& stream, protocol::Source& source) { return stream.send(source); });
+}
+
+// A call that gets its bytes, or that may not wait for them, needs no more than this.
+Result<std::size_t> Connection::receive_and_unlock(Bytes room, Flags flags) {
+  const bool is_plain = state_ == State::kOpen && !flags.peek && !room.empty();
+  const std::size_t bytes = is_plain ? stream_->receive(room) : 0;
+  const bool has_enough = bytes != 0 && (bytes == room.size() || !flags.wait_all);
+  if (!has_enough && (!is_plain || timeout_for(patience_.receive, flags) > Duration::zero() ||
+                      has_input_ended() || !stream_->is_calm())) {
+    const std::array pieces{room};
+    return receive_in_full(Lock(mutex(), std::adopt_lock), pieces, flags, bytes);
+  }
+  settle();
+  mutex().unlock();
+  if (!has_enough) runtime_.pause();
+  return moved(bytes, kWouldBlock);
 }
 
 Result<std::size_t> Connection::receive(std::span<const Bytes> pieces, Flags flags) {
+  return pieces.size() == 1 ? receive(pieces[0], flags) : receive_in_full(locked(), pieces, flags);
+}
+
+[[gnu::flatten, gnu::noinline]] Result<std::size_t> Connection::receive_in_full(
+    Lock lock, std::span<const Bytes> pieces, Flags flags, std::size_t done) {
   protocol::Sink sink(pieces);
-  Lock lock = locked();
+  sink.skip(done);
   const Status status =
       persist(lock, timeout_for(patience_.receive, flags), "to receive",
               [&](protocol::Stream& stream) -> std::optional<Status> {
@@ -127,9 +153,7 @@ Result<std::size_t> Connection::receive(std::span<const Bytes> pieces, Flags fla
                 if (stream.input_ended()) return Status{};
                 return !stream.status() || input_is_shut_ ? stream.status() : kNotYet;
               });
-  lock.unlock();
-  runtime_.charge(sink.done());
-  return bytes_or(sink.done(), status);
+  return moved(sink.done(), status);
 }
 
 Status Connection::shutdown(Shutdown how) {
@@ -202,7 +226,7 @@ Status Connection::map(Bytes memory, std::uint64_t offset) {
   const Status announced =
       persist(lock, kForever, "to announce a mapping",
               [&](protocol::Stream& stream) { return stream.announce(*slot, mapping); });
-  if (!announced) static_cast<void>(memory_.unmap(memory));
+  if (!announced) static_cast<void>(unmap(memory));
   return announced;
 }
 
@@ -212,9 +236,10 @@ Status Connection::unmap(Bytes memory) {
 }
 
 Result<std::size_t> Connection::write_mapped(ConstBytes data, std::uint64_t offset, Flags flags) {
-  return transmit({&data, 1}, flags, [offset](protocol::Stream& stream, protocol::Source& source) {
-    return stream.write_mapped(source, offset);
-  });
+  return transmit(locked(), {&data, 1}, flags,
+                  [offset](protocol::Stream& stream, protocol::Source& source) {
+                    return stream.write_mapped(source, offset);
+                  });
 }
 
 Address Connection::local_address() const {
@@ -227,7 +252,7 @@ Options Connection::options() const {
   Options options = settings_.options;
   if (!stream_) return options;
   options.send_buffer_bytes = memory_.rings().send_bytes();
-  options.receive_buffer_bytes = memory_.rings().receive_bytes();
+  options.receive_buffer_bytes = stream_->receive_ring_bytes();
   return options;
 }
 

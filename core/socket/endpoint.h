@@ -50,6 +50,7 @@ class Endpoint {
   [[nodiscard]] bool is_abandoned() const { return *is_abandoned_; }
 
  protected:
+  [[nodiscard]] transport::Mutex& mutex() const { return *mutex_; }
   [[nodiscard]] Lock locked() const { return Lock(*mutex_); }
 
   // These need the lock.

@@ -35,15 +35,14 @@ void Progress::forget(EndpointId id) {
   const Lock lock(*mutex_);
   const auto kept = endpoints_.find(id);
   if (kept == endpoints_.end()) return;
-  deadlines_.erase({kept->second.deadline, id});
+  deadlines_.erase(kept->second.deadline);
   endpoints_.erase(kept);
   if (endpoints_.empty()) emptied_->notify_all();
 }
 
 void Progress::set_deadline(EndpointId id, Time deadline) {
   const Lock lock(*mutex_);
-  deadlines_.erase({std::exchange(endpoints_.at(id).deadline, deadline), id});
-  deadlines_.emplace(deadline, id);
+  move_deadline(endpoints_.at(id), deadline);
   if (deadline >= next_wake_) return;
   next_wake_ = deadline;
   transport_.interrupt();
@@ -69,7 +68,8 @@ void Progress::stop_task() {
 
 void Progress::run() {
   for (;;) {
-    while (const std::shared_ptr<Endpoint> endpoint = take_overdue()) endpoint->on_deadline();
+    // One of each in a turn, so that many bursts starve no event.
+    if (const std::shared_ptr<Endpoint> endpoint = take_overdue()) endpoint->on_deadline();
 
     Lock lock(*mutex_);
     if (is_stopping_) return;
@@ -88,13 +88,23 @@ void Progress::run() {
 std::shared_ptr<Endpoint> Progress::find(EndpointId id) {
   const Lock lock(*mutex_);
   const auto kept = endpoints_.find(id);
+  next_wake_ = Time::min();
   return kept == endpoints_.end() ? nullptr : kept->second.endpoint;
 }
 
 std::shared_ptr<Endpoint> Progress::take_overdue() {
   const Lock lock(*mutex_);
   if (deadlines_.empty() || deadlines_.begin()->first > runtime_.now()) return nullptr;
-  return endpoints_.at(deadlines_.extract(deadlines_.begin()).value().second).endpoint;
+  next_wake_ = Time::min();
+  Kept& kept = endpoints_.at(deadlines_.begin()->second);
+  move_deadline(kept, transport::kNever);
+  return kept.endpoint;
+}
+
+void Progress::move_deadline(Kept& kept, Time deadline) {
+  Deadlines::node_type entry = deadlines_.extract(kept.deadline);
+  entry.value().first = deadline;
+  kept.deadline = deadlines_.insert(std::move(entry)).position;
 }
 
 void Progress::end_all(void (Endpoint::*end)()) {

@@ -28,11 +28,17 @@ struct Tuning {
   std::uint16_t first_sequence = 0;
 
   BufferPolicy buffers{};
+
+  // Looks at a burst (see protocol::Burst) are as far apart as the last one was late, which is what
+  // waking a thread takes on this host just now. So they hold no byte much longer than an event
+  // would, and take no more of a slow host than of a fast one.
+  Duration shortest_look = std::chrono::microseconds(10);
+  Duration longest_look = std::chrono::microseconds(200);
 };
 
 // One host's endpoints, and the task that alone reads its transport's events and hands them on. The
-// task starts with the first endpoint. Its only timers are for connections that are closing, or
-// whose send ring has grown.
+// task starts with the first endpoint. Its only timers are for connections that are in a burst,
+// are closing, or whose send ring has grown.
 class Progress {
  public:
   // How long finish() lets accepted bytes drain, and how long a reset then has to leave.
@@ -70,7 +76,8 @@ class Progress {
     auto made = make();
     if (!made) return made;
     if (Status started = start_task(); !started) return started.error();
-    endpoints_.emplace((*made)->id(), Kept{*made});
+    endpoints_.emplace((*made)->id(),
+                       Kept{*made, deadlines_.emplace(transport::kNever, (*made)->id()).first});
     return made;
   }
 
@@ -79,9 +86,12 @@ class Progress {
   void set_deadline(transport::EndpointId id, transport::Time deadline);
 
  private:
+  using Deadlines = std::set<std::pair<transport::Time, transport::EndpointId>>;
+
+  // Each has one entry in `deadlines_`, which moves and is never allocated again.
   struct Kept {
     std::shared_ptr<Endpoint> endpoint;
-    transport::Time deadline = transport::kNever;
+    Deadlines::iterator deadline;
   };
 
   Status start_task();
@@ -89,6 +99,7 @@ class Progress {
   void run();
   std::shared_ptr<Endpoint> find(transport::EndpointId id);
   std::shared_ptr<Endpoint> take_overdue();
+  void move_deadline(Kept& kept, transport::Time deadline);
   void end_all(void (Endpoint::*end)());
   void wait_until_none_is_left(Duration patience);
 
@@ -102,8 +113,9 @@ class Progress {
   std::unique_ptr<transport::Mutex> mutex_;  // Never on the path of a send or a receive.
   std::unique_ptr<transport::Condition> emptied_;
   std::map<transport::EndpointId, Kept> endpoints_;
-  std::set<std::pair<transport::Time, transport::EndpointId>> deadlines_;
-  transport::Time next_wake_ = transport::kNever;  // The task's, at the latest.
+  Deadlines deadlines_;
+  transport::Time next_wake_ =
+      transport::kNever;  // The task's, at the latest. Past, if it is awake.
   bool is_stopping_ = false;
   std::unique_ptr<transport::Task> task_;
 };

@@ -35,7 +35,6 @@ Status Rings::provide(protocol::Setup& setup) {
   auto receive = queue_pair_.allocate(bytes, Access::kRemoteWrite);
   if (!receive) return receive.error();
   halves_.fill(std::move(*receive));
-  half_bytes_ = {bytes - bytes / 2, bytes / 2};
   setup.receive_ring = exposed_buffer(*halves_[0]);
   if (tunes_receive) setup.receive_supply = this;
   return {};
@@ -44,8 +43,9 @@ Status Rings::provide(protocol::Setup& setup) {
 bool Rings::grow_send_ring(protocol::Stream& stream, std::size_t lacking) {
   if (fixed_send_bytes_ != Options::kAutomatic) return false;
   if (!stream.uses_old_send_ring()) old_send_.clear();
-  const std::size_t bytes =
-      policy_.next_send_bytes(send_bytes(), lacking, stream.bytes_sent() - sent_when_small_);
+  const std::size_t bytes = policy_.next_send_bytes(
+      send_bytes(), lacking, stream.bytes_sent() - sent_when_small_,
+      policy_.is_memory_ample(progress_.grown_bytes(), queue_pair_.limits().locked_memory_bytes));
   return bytes != send_bytes() && move_send_ring(stream, bytes);
 }
 
@@ -61,15 +61,15 @@ void Rings::shrink_if_idle(protocol::Stream& stream) {
   if (!stream.uses_old_send_ring()) old_send_.clear();
 }
 
-std::optional<protocol::ExposedBuffer> Rings::next_buffer(std::size_t half, bool was_tight) {
+std::optional<protocol::ExposedBuffer> Rings::next_buffer(std::size_t half, std::size_t bytes,
+                                                          bool was_tight) {
   const transport::Time now = progress_.runtime().now();
   const Duration lifetime = now - std::exchange(last_turn_, now);
-  const std::size_t bytes = policy_.next_receive_bytes(half_bytes_[half], was_tight, lifetime);
-  if (bytes == half_bytes_[half]) return std::nullopt;
+  const std::size_t wanted = policy_.next_receive_bytes(bytes, was_tight, lifetime);
+  if (wanted == bytes) return std::nullopt;
 
-  Memory memory = allocate_other(bytes, Access::kRemoteWrite, bytes > half_bytes_[half]);
+  Memory memory = allocate_other(wanted, Access::kRemoteWrite, wanted > bytes);
   if (!memory) return std::nullopt;
-  half_bytes_[half] = bytes;
   halves_[half] = std::move(memory);
   return exposed_buffer(*halves_[half]);
 }

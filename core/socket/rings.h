@@ -27,7 +27,6 @@ class Rings final : public protocol::ReceiveSupply {
   Status provide(protocol::Setup& setup);
 
   [[nodiscard]] std::size_t send_bytes() const { return send_->bytes().size(); }
-  [[nodiscard]] std::size_t receive_bytes() const { return half_bytes_[0] + half_bytes_[1]; }
 
   // For a send that left `lacking` bytes over. Returns whether the ring is now larger.
   bool grow_send_ring(protocol::Stream& stream, std::size_t lacking);
@@ -39,7 +38,8 @@ class Rings final : public protocol::ReceiveSupply {
   }
   void shrink_if_idle(protocol::Stream& stream);
 
-  std::optional<protocol::ExposedBuffer> next_buffer(std::size_t half, bool was_tight) override;
+  std::optional<protocol::ExposedBuffer> next_buffer(std::size_t half, std::size_t bytes,
+                                                     bool was_tight) override;
 
  private:
   using Memory = std::shared_ptr<transport::Region>;
@@ -63,7 +63,6 @@ class Rings final : public protocol::ReceiveSupply {
   std::uint64_t sent_at_refusal_ = 0;
 
   std::array<Memory, 2> halves_;  // At first the same.
-  std::array<std::size_t, 2> half_bytes_{};
   transport::Time last_turn_{};
 };
 

@@ -47,7 +47,7 @@ TEST_F(RingsTest, GrowUnderLoadAndShrinkAfterIt) {
   connect(
       [this](Stack& stack, Socket& socket) {
         send_bulk(socket);
-        EXPECT_EQ(socket.options().send_buffer_bytes, 1024 * kKiB);
+        EXPECT_EQ(socket.options().send_buffer_bytes, 4096 * kKiB);
         stack.sleep_for(4s);
         EXPECT_LE(locked(client_), 64 * kKiB);
         for (int i = 0; i < 200; ++i) {
@@ -73,7 +73,26 @@ TEST_F(RingsTest, SizesThatTheProgramSetStay) {
           {.send_buffer_bytes = 20'000, .receive_buffer_bytes = 30'001});
 }
 
-TEST_F(RingsTest, APeerThatDoesNotReadGetsNoLargeRing) {
+TEST_F(RingsTest, MegabytesAreTakenBeforeAnyIsRead) {
+  connect(
+      [this](Stack&, Socket& socket) {
+        socket.set_send_timeout(kAWhile);
+        for (int i = 0; i < 48; ++i) {
+          ASSERT_EQ(socket.send(bytes_of(bulk_).first(64 * kKiB)).value(), 64 * kKiB);
+        }
+      },
+      [](Stack& stack, Socket&) { stack.sleep_for(1s); });
+}
+
+TEST(BufferPolicy, MemoryIsAmpleForOnlyAFewLargeRings) {
+  const sockets::BufferPolicy policy;
+  EXPECT_TRUE(policy.is_memory_ample(60 << 20, SIZE_MAX));
+  EXPECT_FALSE(policy.is_memory_ample(61 << 20, SIZE_MAX));
+  EXPECT_FALSE(policy.is_memory_ample(0, 8 << 20));
+}
+
+TEST_F(RingsTest, APeerThatDoesNotReadGetsNoLargeRingUnderALowLimit) {
+  simulation().set_locked_memory_limit(client_, 8192 * kKiB);
   connect(
       [this](Stack&, Socket& socket) {
         socket.set_send_timeout(kAWhile);

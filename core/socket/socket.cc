@@ -24,7 +24,7 @@ Socket& Socket::operator=(Socket&& other) noexcept {
 }
 
 Result<std::size_t> Socket::send(ConstBytes data, Flags flags) {
-  return send_vector({&data, 1}, flags);
+  return is_open() ? connection_->send(data, flags) : kNotOpen;
 }
 
 Result<std::size_t> Socket::send_vector(std::span<const ConstBytes> pieces, Flags flags) {
@@ -32,7 +32,7 @@ Result<std::size_t> Socket::send_vector(std::span<const ConstBytes> pieces, Flag
 }
 
 Result<std::size_t> Socket::receive(Bytes buffer, Flags flags) {
-  return receive_vector({&buffer, 1}, flags);
+  return is_open() ? connection_->receive(buffer, flags) : kNotOpen;
 }
 
 Result<std::size_t> Socket::receive_vector(std::span<const Bytes> pieces, Flags flags) {

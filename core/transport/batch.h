@@ -20,6 +20,11 @@ struct Inline {
   std::span<const std::byte> bytes;
 };
 
+// The same, but read only by commit(), which saves a copy. Keep the bytes until then.
+struct BorrowedInline {
+  std::span<const std::byte> bytes;
+};
+
 struct InlineList {
   std::span<const std::span<const std::byte>> pieces;
 };
@@ -64,6 +69,14 @@ class BatchOf {
   void add(const Verb& verb, InlineList data) {
     static_assert(!kIsFetch<Verb>, "a fetch needs a LocalBuffer to fill");
     append(verb, stage(data));
+  }
+
+  template <typename Verb>
+  void add(const Verb& verb, BorrowedInline data) {
+    static_assert(!kIsFetch<Verb>, "a fetch needs a LocalBuffer to fill");
+    const std::size_t length = data.bytes.size();
+    if (length > max_inline_bytes_ || length > kMaxInlineBytes) return fail(kInlineTooLarge);
+    append(verb, {data.bytes.data(), static_cast<std::uint32_t>(length), 0, length != 0});
   }
 
   // Posts everything or nothing, and leaves the batch empty.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -15,13 +16,33 @@ using Time = std::chrono::nanoseconds;
 
 inline constexpr Time kNever = Time::max();
 
-// Not recursive. It works with std::scoped_lock and std::unique_lock.
+// Not recursive. It works with std::scoped_lock and std::unique_lock. Every send and receive takes
+// one, so the runtime is called only when there is contention.
 class Mutex {
  public:
   virtual ~Mutex() = default;
 
-  virtual void lock() = 0;
-  virtual void unlock() = 0;
+  void lock() {
+    if (!change(kFree, kHeld, std::memory_order_acquire)) lock_slowly();
+  }
+  void unlock() {
+    if (!change(kHeld, kFree, std::memory_order_release)) unlock_slowly();
+  }
+
+ protected:
+  // A runtime that wants every call leaves the state at kContended.
+  enum State : std::uint32_t { kFree, kHeld, kContended };
+
+  explicit Mutex(State state) : state_(state) {}
+
+  bool change(State from, State to, std::memory_order order) {
+    return state_.compare_exchange_strong(from, to, order, std::memory_order_relaxed);
+  }
+
+  virtual void lock_slowly() = 0;
+  virtual void unlock_slowly() = 0;
+
+  std::atomic<State> state_;
 };
 
 enum class Wake : std::uint8_t {
@@ -70,7 +91,9 @@ class Runtime {
   // One turn of a spin, or a call that found nothing to do. It lets simulated time pass.
   virtual void pause() = 0;
 
-  // Accounts for the CPU time of one socket call that copied so many bytes. Free on a real host.
+  // Accounts for the CPU time of one socket call that copied so many bytes. It may be left out
+  // where charges() is false, as on a real host.
+  [[nodiscard]] virtual bool charges() const { return true; }
   virtual void charge(std::size_t copied_bytes) = 0;
 };
 

@@ -33,7 +33,7 @@ class Monitor {
     Fate fate = Fate::kHealthy;
     bool has_exited = false;
     Holdings holdings{};
-    bool is_asleep = false;  // Its progress task waits for an event, and was not interrupted.
+    bool is_asleep = false;  // Its progress task waits for an event, and for nothing sooner.
     std::vector<End*> ends{};
   };
 

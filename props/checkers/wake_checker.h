@@ -1,15 +1,19 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
 #include "props/checkers/findings.h"
 
 namespace weir::props {
 
-// Held bytes imply a wake-up. Weir has no timer on an open connection, so when no task is looking
-// after one, only a completion event brings a task back to it.
+// Held bytes imply a wake-up. When no task is looking after a connection, and none is about to by
+// the clock, only a completion event brings one back to it.
 class WakeChecker {
  public:
+  // The longest that bytes may wait for the clock.
+  static constexpr std::chrono::microseconds kLongestHold{200};
+
   explicit WakeChecker(Judge& judge) : judge_(judge) {}
 
   void armed() {

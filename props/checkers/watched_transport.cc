@@ -189,7 +189,9 @@ class WatchedTransport final : public transport::Transport {
   }
 
   std::optional<Event> wait(transport::Time deadline) override {
-    host_.is_asleep = !is_interrupted_ && deadline > host_.monitor.now();
+    // A task that is back this soon may be about to look at a burst.
+    host_.is_asleep =
+        !is_interrupted_ && deadline > host_.monitor.now() + WakeChecker::kLongestHold;
     if (host_.is_asleep) {
       for (Monitor::End* end : host_.ends) end->watcher.left_alone();
     }

@@ -13,6 +13,12 @@ using Buffer = std::array<std::byte, 16>;
 // No two bytes of a stream are alike, and none is zero.
 std::byte byte_at(std::size_t position) { return static_cast<std::byte>(position + 1); }
 
+Buffer bytes_from(std::size_t position) {
+  Buffer bytes;
+  for (std::byte& byte : bytes) byte = byte_at(position++);
+  return bytes;
+}
+
 // What is left in padding would make one state count as many.
 void clear(EndState& state) { std::memset(static_cast<void*>(&state), 0, sizeof state); }
 
@@ -34,6 +40,7 @@ std::string Action::describe() const {
                               "closes",
                               "aborts",
                               "gets a completion event",
+                              "looks at a burst",
                               "hears of the disconnect"};
   const std::string name = kNames.at(static_cast<std::size_t>(kind));
   return bytes == 0 ? name : name + " " + std::to_string(bytes);
@@ -76,6 +83,7 @@ std::vector<Action> End::possible_actions(const EndState& state, const Wire& inp
   offer(!program.has_started, Kind::kStart);
   offer(input.has_hung_up && is_connected, Kind::kDisconnectEvent);
   offer(state.queues.is_armed, Kind::kCompletionEvent);
+  offer(state.stream->expects_look(), Kind::kLook);
   if (!program.has_started || program.has_closed) return actions;
   if (program.is_asleep && !own_.has_second_thread) return actions;
 
@@ -98,8 +106,10 @@ void End::run(const EndState& state, const Wire& input, Action action) {
   state_ = state;
   counters_ = {};
   adapter_.begin(input);
-  perform(action);
-  settle();
+  if (!take_short_cut(action)) {
+    perform(action);
+    settle();
+  }
   adapter_.finish();
 
   if (state_.stream) return clear_padding(*state_.stream);
@@ -142,27 +152,48 @@ void End::perform(Action action) {
       state_.queues.is_armed = state_.queues.has_fired = program.is_asleep = false;
       state_.queues.silent_requests = state_.queues.silent_messages = 0;
       return stream.on_wakeup();
+    case Kind::kLook:
+      return stream.on_look();
     case Kind::kDisconnectEvent:
       program.has_started = true;
       return disconnect();
   }
 }
 
+// As Connection::send() and receive() begin. Nothing is settled after these.
+bool End::take_short_cut(Action action) {
+  Buffer data = bytes_from(state_.program.accepted);
+  const std::span<std::byte> piece(data.data(), action.bytes);
+  if (action.kind == Kind::kSend && state_.stream->try_to_gather(piece)) {
+    state_.program.accepted += action.bytes;
+    return true;
+  }
+  data = {};
+  if (action.kind != Kind::kReceive || !state_.stream->try_to_read(piece)) return false;
+  check_received(piece);
+  return true;
+}
+
 void End::send(std::size_t bytes) {
-  Buffer data;
-  for (std::size_t i = 0; i < bytes; ++i) data.at(i) = byte_at(state_.program.accepted + i);
+  const Buffer data = bytes_from(state_.program.accepted);
   const std::span<const std::byte> piece(data.data(), bytes);
   protocol::Source source({&piece, 1});
-  static_cast<void>(state_.stream->send(source));
+  if (state_.stream->try_to_send_alone(piece)) {
+    source.skip(bytes);
+  } else {
+    static_cast<void>(state_.stream->send(source));
+  }
   state_.program.accepted += static_cast<std::uint8_t>(source.done());
 }
 
 void End::receive(std::size_t bytes) {
   Buffer data;
   const std::span<std::byte> piece(data.data(), bytes);
-  protocol::Sink sink({&piece, 1});
-  state_.stream->receive(sink);
-  for (const std::byte byte : piece.first(sink.done())) {
+  check_received(piece.first(state_.stream->receive(piece)));
+}
+
+void End::check_received(std::span<const std::byte> bytes) {
+  for (const std::byte byte : bytes) {
     require(byte == byte_at(state_.program.received++), "a wrong byte was received");
   }
 }

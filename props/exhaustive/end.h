@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,8 @@
 
 namespace weir::props::exhaustive {
 
-// Something that a program or the progress task does while it holds the connection's lock. Each
-// ends with settle(), and the program may stay away for good after any of them.
+// Something that a program or the progress task does while it holds the connection's lock. The
+// program may stay away for good after any of them.
 struct Action {
   enum class Kind : std::uint8_t {
     kStart,
@@ -28,6 +29,7 @@ struct Action {
     kClose,
     kAbort,
     kCompletionEvent,
+    kLook,
     kDisconnectEvent,
   };
 
@@ -86,8 +88,10 @@ class End {
 
  private:
   void perform(Action action);
+  bool take_short_cut(Action action);
   void send(std::size_t bytes);
   void receive(std::size_t bytes);
+  void check_received(std::span<const std::byte> bytes);
   void drain();
   void disconnect();
   void settle();

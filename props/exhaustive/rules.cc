@@ -47,7 +47,8 @@ Facts::Facts(const EndState& state, const Wire& input)
       posted_bytes(state.queues.posted_bytes),
       is_released(!state.stream),
       lacks_receives(input.messages() > state.queues.receives.size()),
-      will_run(!program.has_started || state.queues.owes_event(input)) {
+      will_run(!program.has_started || state.queues.owes_event(input) ||
+               (state.stream && state.stream->expects_look())) {
   if (is_released) return;
   unread_bytes = static_cast<std::uint8_t>(state.stream->unread());
   input_ended = state.stream->input_ended();
