@@ -26,6 +26,7 @@ weir_library(
     hdrs = [
         "pattern.h",
         "threads.h",
+        "timing.h",
     ],
     linkopts = ["-pthread"],
     deps = ["//core/transport:assert"],

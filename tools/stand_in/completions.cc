@@ -17,9 +17,10 @@ class CompletionChannel : public ibv_comp_channel {
  public:
   explicit CompletionChannel(const ibv_comp_channel& description) : ibv_comp_channel(description) {}
 
-  void announce(CompletionQueue& queue) {
+  void announce(CompletionQueue& queue, Clock::time_point due) {
     {
       const std::scoped_lock lock(mutex_);
+      queue.event_due_ = due;
       if (queue.events_to_give_++ == 0) *link_to(nullptr) = &queue;
     }
     eventfd_write(fd, 1);
@@ -33,6 +34,7 @@ class CompletionChannel : public ibv_comp_channel {
       if (queue == nullptr) continue;
       if (--queue->events_to_give_ == 0) unlink(*queue);
       ++queue->events_to_acknowledge_;
+      spin_until(queue->event_due_);
       return queue;
     }
     return nullptr;
@@ -77,38 +79,49 @@ CompletionChannel* channel_of(const ibv_cq& queue) {
 }  // namespace
 
 CompletionQueue::CompletionQueue(const ibv_cq& description)
-    : ibv_cq(description), entries_(std::bit_ceil(static_cast<unsigned>(cqe))) {}
+    : ibv_cq(description),
+      entries_(std::bit_ceil(static_cast<unsigned>(cqe))),
+      mask_(entries_.size() - 1) {}
 
-void CompletionQueue::push(const ibv_wc& completion, Retired& retired, std::uint64_t count) {
+void CompletionQueue::push(const ibv_wc& completion, Clock::time_point due, Retired& retired,
+                           std::uint64_t count) {
   std::unique_lock lock(lock_);
   WEIR_ASSERT(pushed_ - polled_ < static_cast<unsigned>(cqe));
-  entries_[pushed_++ & (entries_.size() - 1)] = {completion, &retired, count};
+  entry(pushed_++) = {completion, due, &retired, count};
   if (!is_armed_) return;
   is_armed_ = false;
   lock.unlock();
-  channel_of(*this)->announce(*this);
+  channel_of(*this)->announce(*this, due);
 }
 
 int CompletionQueue::poll(int most, ibv_wc* completions) {
   const std::scoped_lock lock(lock_);
+  if (polled_ == pushed_) return 0;
+  const Clock::time_point now = device_time();
   int taken = 0;
-  for (; taken < most && polled_ != pushed_; ++taken) {
-    const Entry& entry = entries_[polled_++ & (entries_.size() - 1)];
-    completions[taken] = entry.completion;
-    if (entry.retired != nullptr) entry.retired->store(entry.count, std::memory_order_release);
+  for (; taken < most && polled_ != pushed_ && entry(polled_).due <= now; ++taken) {
+    const Entry& oldest = entry(polled_++);
+    completions[taken] = oldest.completion;
+    if (oldest.retired != nullptr) oldest.retired->store(oldest.count, std::memory_order_release);
   }
   return taken;
 }
 
 void CompletionQueue::arm() {
-  const std::scoped_lock lock(lock_);
-  is_armed_ = channel != nullptr;
+  if (channel == nullptr) return;
+  std::unique_lock lock(lock_);
+  const Clock::time_point last_due = entry(pushed_ - 1).due;
+  // A completion that is not yet due counts as one that is added later.
+  is_armed_ = last_due <= device_time();
+  if (is_armed_) return;
+  lock.unlock();
+  channel_of(*this)->announce(*this, last_due);
 }
 
 void CompletionQueue::forget(const Retired& retired) {
   const std::scoped_lock lock(lock_);
-  for (Entry& entry : entries_) {
-    if (entry.retired == &retired) entry.retired = nullptr;
+  for (Entry& any : entries_) {
+    if (any.retired == &retired) any.retired = nullptr;
   }
 }
 

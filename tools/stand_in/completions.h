@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tools/stand_in/spin_lock.h"
+#include "tools/stand_in/timing.h"
 
 namespace weir::stand_in {
 
@@ -18,8 +19,8 @@ class CompletionQueue : public ibv_cq {
  public:
   explicit CompletionQueue(const ibv_cq& description);
 
-  // Polling `completion` sets `retired` to `count`. An overrun ends the process.
-  void push(const ibv_wc& completion, Retired& retired, std::uint64_t count);
+  // It can be polled from `due` on, which sets `retired` to `count`. An overrun ends the process.
+  void push(const ibv_wc& completion, Clock::time_point due, Retired& retired, std::uint64_t count);
   int poll(int most, ibv_wc* completions);
   void arm();
 
@@ -31,18 +32,23 @@ class CompletionQueue : public ibv_cq {
 
   struct Entry {
     ibv_wc completion;
+    Clock::time_point due;
     Retired* retired;
     std::uint64_t count;
   };
 
+  Entry& entry(std::uint64_t number) { return entries_[number & mask_]; }
+
   SpinLock lock_;
   std::vector<Entry> entries_;  // A power of two of them.
+  std::uint64_t mask_;
   std::uint64_t pushed_ = 0;
   std::uint64_t polled_ = 0;
   bool is_armed_ = false;
 
   // The channel's, under its lock.
   CompletionQueue* next_in_channel_ = nullptr;
+  Clock::time_point event_due_;
   unsigned events_to_give_ = 0;
   unsigned events_to_acknowledge_ = 0;
 };

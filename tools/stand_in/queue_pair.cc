@@ -69,8 +69,10 @@ QueuePair::QueuePair(ibv_pd& domain, const ibv_qp_init_attr& attributes, std::ui
 
 int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
   int error = 0;
+  const Clock::time_point start = device_time();
   {
     const std::scoped_lock lock(send_lock_);
+    due_ = start + timing.post + timing.completion;
     for (ibv_send_wr* request = first; request != nullptr; request = request->next) {
       error = check(*request);
       if (error != 0) {
@@ -82,6 +84,7 @@ int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
     }
   }
   if (state_.load(std::memory_order_relaxed) == IBV_QPS_ERR) resume_peer();
+  spin_until(start + timing.post);
   return error;
 }
 
@@ -107,7 +110,7 @@ bool QueuePair::try_to_finish(const ibv_send_wr& request, Pieces pieces) {
   } else if (!is_inline(request) && !std::ranges::all_of(pieces, is_readable)) {
     status = IBV_WC_LOC_PROT_ERR;
   } else {
-    status = peer_ ? peer_->respond(request, pieces) : IBV_WC_RETRY_EXC_ERR;
+    status = peer_ ? peer_->respond(request, pieces, due_) : IBV_WC_RETRY_EXC_ERR;
     if (!status) return false;
   }
 
@@ -118,7 +121,7 @@ bool QueuePair::try_to_finish(const ibv_send_wr& request, Pieces pieces) {
     completion.wr_id = request.wr_id;
     completion.opcode = request.opcode == IBV_WR_SEND ? IBV_WC_SEND : IBV_WC_RDMA_WRITE;
     completion.qp_num = qp_num;
-    queue_of(send_cq).push(completion, sends_retired_, sends_finished_);
+    queue_of(send_cq).push(completion, due_, sends_retired_, sends_finished_);
   }
   if (failed) {
     const std::scoped_lock lock(receive_lock_);
@@ -145,7 +148,8 @@ void QueuePair::finish_waiting() {
   }
 }
 
-std::optional<ibv_wc_status> QueuePair::respond(const ibv_send_wr& request, Pieces pieces) {
+std::optional<ibv_wc_status> QueuePair::respond(const ibv_send_wr& request, Pieces pieces,
+                                                Clock::time_point due) {
   const std::scoped_lock lock(receive_lock_);
   const ibv_qp_state now = state_;
   if (now == IBV_QPS_ERR) return IBV_WC_RETRY_EXC_ERR;
@@ -180,7 +184,7 @@ std::optional<ibv_wc_status> QueuePair::respond(const ibv_send_wr& request, Piec
     completion.wc_flags = IBV_WC_WITH_IMM;
     completion.imm_data = request.imm_data;
   }
-  if (takes_receive) complete_receive(completion);
+  if (takes_receive) complete_receive(completion, due);
   return IBV_WC_SUCCESS;
 }
 
@@ -204,10 +208,10 @@ int QueuePair::post(ibv_recv_wr* first, ibv_recv_wr** refused) {
   return error;
 }
 
-void QueuePair::complete_receive(ibv_wc completion) {
+void QueuePair::complete_receive(ibv_wc completion, Clock::time_point due) {
   completion.wr_id = receives_[receives_finished_++ & (receives_.size() - 1)].id;
   completion.qp_num = qp_num;
-  queue_of(recv_cq).push(completion, receives_retired_, receives_finished_);
+  queue_of(recv_cq).push(completion, due, receives_retired_, receives_finished_);
 }
 
 void QueuePair::enter_error_state() {

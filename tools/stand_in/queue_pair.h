@@ -57,10 +57,11 @@ class QueuePair : public ibv_qp {
   void finish_waiting();
 
   // The peer's outcome, or nothing if it is not ready.
-  std::optional<ibv_wc_status> respond(const ibv_send_wr& request, Pieces pieces);
+  std::optional<ibv_wc_status> respond(const ibv_send_wr& request, Pieces pieces,
+                                       Clock::time_point due);
 
   // These need the receive lock.
-  void complete_receive(ibv_wc completion);
+  void complete_receive(ibv_wc completion, Clock::time_point due = {});
   void enter_error_state();
 
   void resume_peer();
@@ -74,6 +75,7 @@ class QueuePair : public ibv_qp {
   std::uint64_t sends_posted_ = 0;
   std::uint64_t sends_finished_ = 0;
   Retired sends_retired_ = 0;
+  Clock::time_point due_;  // For the completions of the last post.
   std::deque<Waiting> waiting_;
 
   SpinLock receive_lock_;

@@ -1,0 +1,34 @@
+// All that a workload knows of a contender.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <span>
+#include <thread>
+
+namespace weir::comparison {
+
+using Bytes = std::span<std::byte>;
+using ConstBytes = std::span<const std::byte>;
+using Duration = std::chrono::nanoseconds;
+
+// One end of a connection. Calls return how many bytes they moved, which is zero only if they
+// would have had to wait. A failure, and the end of the stream, are thrown.
+class End {
+ public:
+  virtual ~End() = default;
+
+  virtual std::size_t send(ConstBytes data) = 0;
+  virtual std::size_t receive(Bytes room) = 0;
+};
+
+// The host's, unless it is simulated.
+class Clock {
+ public:
+  virtual ~Clock() = default;
+
+  virtual Duration now() { return std::chrono::steady_clock::now().time_since_epoch(); }
+  virtual void sleep_for(Duration duration) { std::this_thread::sleep_for(duration); }
+};
+
+}  // namespace weir::comparison
