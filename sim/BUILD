@@ -3,19 +3,36 @@ load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 # What goes into a run and comes out of it. Plain data, with no SystemC.
 weir_library(
     name = "parameters",
-    srcs = ["parameters.cc"],
+    srcs = [
+        "parameters.cc",
+        "profile.cc",
+        "profile_keys.cc",
+        "profile_texts.inc",
+    ],
     hdrs = [
         "adversity.h",
         "counters.h",
         "observer.h",
         "profile.h",
+        "profile_keys.h",
         "random.h",
+        "rate.h",
+        "trace.h",
     ],
     visibility = [
         "//backends/sim:__pkg__",
         "//props/scenario:__pkg__",
+        "//tools:__subpackages__",
     ],
     deps = ["//tools/bazel:fmt"],
+)
+
+# The built-in profiles, as a list of string literals.
+genrule(
+    name = "profile_texts",
+    srcs = glob(["profiles/*.json"]),
+    outs = ["profile_texts.inc"],
+    cmd = """for file in $(SRCS); do echo 'R"json('; cat $$file; echo ')json",'; done >$@""",
 )
 
 # The hardware. SystemC shows only in the headers among `srcs`.
@@ -37,6 +54,7 @@ weir_library(
         "pcie.h",
         "receive_engine.cc",
         "receive_engine.h",
+        "recovery.cc",
         "send_engine.cc",
         "send_engine.h",
         "stage.h",

@@ -58,6 +58,7 @@ class Card final : public sc_core::sc_module, public Adapter {
     QueuePairContext& qp = contexts_.queue_pairs.add();
     qp.number = qpn;
     qp.layout = layout;
+    qp.responder.atomics.resize(layout.fetch_depth);
     return qpn;
   }
 
@@ -75,16 +76,22 @@ class Card final : public sc_core::sc_module, public Adapter {
   void fail_queue_pair(std::uint32_t qpn) override {
     completions_.write_all();
     pcie_.land_all();
-    completions_.fail(*contexts_.queue_pairs.find(qpn));
+    QueuePairContext& qp = *contexts_.queue_pairs.find(qpn);
+    qp.responder.owes_refusal = false;
+    completions_.fail(qp);
   }
 
   void destroy_queue_pair(std::uint32_t qpn) override { contexts_.queue_pairs.remove(qpn); }
 
-  void write_send_register(std::span<const std::byte> bytes) override { doorbell_.write(bytes); }
+  void write_send_register(std::span<const std::byte> bytes, RequestTag request) override {
+    doorbell_.write(bytes, request);
+  }
 
   void write_arm_register(const mlx5::ArmDoorbell& doorbell) override {
     completions_.arm(doorbell);
   }
+
+  void announce_payloads() override { pcie_.announce_payloads(); }
 
   [[nodiscard]] const Counters& counters() const override { return contexts_.counters; }
 

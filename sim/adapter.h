@@ -10,6 +10,7 @@
 #include "sim/environment.h"
 #include "sim/host_memory.h"
 #include "sim/mlx5.h"
+#include "sim/wqe.h"
 
 namespace weir::sim {
 
@@ -34,6 +35,9 @@ struct QueuePairLayout {
   const mlx5::QueuePairRecord* record;
   std::uint32_t cqn;
   std::uint32_t domain;
+  Service service = Service::kReliable;
+  std::uint32_t fetch_depth = 0;  // How many of the peer's reads and atomics it serves at once.
+  std::uint32_t queue_key = 0;    // That a datagram must bring.
 };
 
 struct Route {
@@ -41,6 +45,7 @@ struct Route {
   std::uint32_t peer_qpn;
   std::uint32_t send_psn;
   std::uint32_t receive_psn;
+  std::uint32_t fetches_in_flight = 1;  // At least 1, and no more than the peer serves.
 };
 
 class Adapter {
@@ -61,8 +66,12 @@ class Adapter {
   virtual void destroy_queue_pair(std::uint32_t qpn) = 0;
 
   // The send register takes the first 8 bytes of the last WQE posted, or all of it for BlueFlame.
-  virtual void write_send_register(std::span<const std::byte> bytes) = 0;
+  // The tag is that WQE's, and only traces look at it.
+  virtual void write_send_register(std::span<const std::byte> bytes, RequestTag request) = 0;
   virtual void write_arm_register(const mlx5::ArmDoorbell& doorbell) = 0;
+
+  // From now on payload too calls Interrupts::on_memory_written(), for a CPU that spins on it.
+  virtual void announce_payloads() = 0;
 
   [[nodiscard]] virtual const Counters& counters() const = 0;
 };
@@ -73,7 +82,7 @@ class Fabric {
   explicit Fabric(Environment& environment);
   ~Fabric();
 
-  // For the next HostId. An iWARP adapter fails a write with immediate.
+  // For the next HostId. An iWARP adapter fails a write with immediate, and an atomic.
   Adapter& add_adapter(Interrupts& interrupts, bool is_iwarp);
 
   void set_link_up(HostId host, bool up);

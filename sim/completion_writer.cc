@@ -17,16 +17,28 @@ void CompletionWriter::complete_request(QueuePairContext& qp, Syndrome syndrome)
   if (wqe.signalled || syndrome != Syndrome::kNone) {
     const CqeOpcode opcode =
         syndrome == Syndrome::kNone ? CqeOpcode::kRequest : CqeOpcode::kRequestError;
-    enqueue({qp.number, 0, 0, wqe.index, opcode, wqe.opcode, syndrome},
+    const std::uint32_t fetched_bytes = wqe.is_fetch() ? wqe.length : 0;
+    enqueue({qp.number, fetched_bytes, 0, wqe.index, opcode, wqe.opcode, syndrome,
+             tag_of(contexts_.host, qp.number, requester.retired)},
             requester.completions_held_until);
+  } else if (wqe.is_fetch()) {
+    pcie_.retire(tag_of(contexts_.host, qp.number, requester.retired));
   }
+  if (wqe.is_fetch()) requester.fetches.pop();
   requester.requests.pop();
   ++requester.retired;
 }
 
 void CompletionWriter::complete_receive(QueuePairContext& qp, CqeOpcode opcode, std::uint32_t bytes,
-                                        std::uint32_t immediate) {
-  enqueue({qp.number, bytes, immediate, qp.responder.receives_used++, opcode, {}, Syndrome::kNone},
+                                        std::uint32_t immediate, RequestTag request) {
+  enqueue({qp.number,
+           bytes,
+           immediate,
+           qp.responder.receives_used++,
+           opcode,
+           {},
+           Syndrome::kNone,
+           request},
           qp.responder.completions_held_until);
 }
 
@@ -90,15 +102,14 @@ void CompletionWriter::write(const Completion& completion) {
   }
 
   mlx5::Cqe cqe{};
+  cqe.request = completion.request;
   cqe.immediate = completion.immediate;
   cqe.byte_count = completion.bytes;
   cqe.syndrome = completion.syndrome;
   cqe.opcode_qpn = static_cast<std::uint32_t>(completion.wqe_opcode) << 24 | completion.qpn;
   cqe.wqe_counter = completion.wqe_counter;
   cqe.opcode_owner = mlx5::Cqe::last_byte(completion.opcode, cq.produced, entries);
-  pcie_.write_completion(
-      cq.ring.at(cq.produced++ * kCqeBytes), cqe, qp->layout.cqn,
-      now() + environment_.cycles(environment_.profile().adapter.completion_cycles));
+  pcie_.write_completion(cq.ring.at(cq.produced++ * kCqeBytes), cqe, qp->layout.cqn);
   ++contexts_.counters.completions;
   if (environment_.is_logging()) log(completion);
 }

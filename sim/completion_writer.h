@@ -20,7 +20,7 @@ class CompletionWriter final : public Stage {
 
   // These use up the oldest receive.
   void complete_receive(QueuePairContext& qp, mlx5::CqeOpcode opcode, std::uint32_t bytes,
-                        std::uint32_t immediate);
+                        std::uint32_t immediate, RequestTag request);
   void fail_receive(QueuePairContext& qp, mlx5::Syndrome syndrome);
 
   // Enters the error state, or stays in it, and flushes all that the adapter knows of.
@@ -40,6 +40,7 @@ class CompletionWriter final : public Stage {
     mlx5::CqeOpcode opcode;
     mlx5::Opcode wqe_opcode;
     mlx5::Syndrome syndrome;
+    RequestTag request = kNoRequest;
   };
 
   Picoseconds step() override;

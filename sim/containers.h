@@ -20,6 +20,7 @@ class Fifo {
 
   T& operator[](std::size_t index) { return slots_[(head_ + index) & mask_]; }
   T& front() { return (*this)[0]; }
+  T& back() { return (*this)[size_ - 1]; }
 
   // A slot for the caller to fill, which holds whatever its last user left.
   T& push() {
@@ -32,6 +33,7 @@ class Fifo {
     ++head_;
     --size_;
   }
+  void pop_back() { --size_; }
 
  private:
   void grow() {

@@ -16,12 +16,15 @@ std::uint32_t blocks_ahead(std::uint16_t end, std::uint16_t count) {
 
 }  // namespace
 
-void Doorbell::write(std::span<const std::byte> bytes) {
+void Doorbell::write(std::span<const std::byte> bytes, RequestTag request) {
   const auto length =
       static_cast<std::uint32_t>(std::min<std::size_t>(bytes.size(), mlx5::kBlueFlameBytes));
-  RegisterWrite& write = writes_.push(
-      pcie_.write_register(length) +
-      environment_.cycles(environment_.profile().adapter.doorbell_cycles) + environment_.delay());
+  const Picoseconds arrival = pcie_.write_register(length, request);
+  const Picoseconds due =
+      arrival + environment_.cycles(environment_.profile().adapter.doorbell_cycles);
+  environment_.in_flight(contexts_.host, Track::kSendEngine, "doorbell", arrival, due, request);
+  RegisterWrite& write = writes_.push(due + environment_.delay());
+  write.request = request;
   std::memcpy(write.bytes.data(), bytes.data(), length);
   write.length = length;
   ++contexts_.counters.doorbells;
@@ -56,8 +59,9 @@ void Doorbell::ring(RegisterWrite& write) {
     ++contexts_.counters.blueflame_ignored;
   }
   if (new_blocks == 0) return;
-  fetches_.push(pcie_.read(now(), new_blocks * kBlockBytes) + environment_.delay()) = {qp->number,
-                                                                                       end};
+  const Picoseconds fetched =
+      pcie_.read(now(), new_blocks * kBlockBytes, Pcie::Content::kWqe, write.request);
+  fetches_.push(fetched + environment_.delay()) = {qp->number, end};
 }
 
 void Doorbell::finish(const Fetch& fetch) {
@@ -81,15 +85,19 @@ void Doorbell::finish(const Fetch& fetch) {
 
 void Doorbell::take(QueuePairContext& qp, const mlx5::Ring& source, std::uint32_t offset) {
   Requester& requester = qp.requester;
-  Wqe wqe = decode_wqe(source, offset);
+  Wqe wqe = decode_wqe(source, offset, qp.layout.service);
   if (wqe.index != requester.fetched) {
     environment_.report_violation(contexts_.host, "qp {}: WQE {} was overwritten before its fetch",
                                   qp.number, requester.fetched);
     wqe.index = requester.fetched;
     wqe.syndrome = mlx5::Syndrome::kLocalOperation;
   }
-  if (contexts_.is_iwarp && wqe.opcode == mlx5::Opcode::kWriteWithImm) {
+  if (contexts_.is_iwarp && (wqe.opcode == mlx5::Opcode::kWriteWithImm || wqe.is_atomic())) {
     wqe.syndrome = mlx5::Syndrome::kLocalOperation;
+  }
+  if (qp.layout.service == Service::kDatagram &&
+      wqe.length > environment_.profile().link.mtu_bytes) {
+    wqe.syndrome = mlx5::Syndrome::kLocalLength;
   }
   requester.fetched = static_cast<std::uint16_t>(requester.fetched + wqe.blocks);
 

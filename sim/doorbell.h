@@ -20,12 +20,13 @@ class Doorbell final : public Stage {
            Pcie& pcie, SendEngine& send_engine)
       : Stage(name, environment), contexts_(contexts), pcie_(pcie), send_engine_(send_engine) {}
 
-  void write(std::span<const std::byte> bytes);
+  void write(std::span<const std::byte> bytes, RequestTag request);
 
  private:
   struct RegisterWrite {
     std::array<std::byte, mlx5::kBlueFlameBytes> bytes;
     std::uint32_t length;
+    RequestTag request;
   };
 
   struct Fetch {

@@ -4,8 +4,12 @@
 
 namespace weir::sim {
 
-Environment::Environment(std::uint64_t seed, const Profile& profile, Observer observer)
-    : profile_(profile), observer_(std::move(observer)), random_(seed) {}
+Environment::Environment(std::uint64_t seed, Profile profile, Observer observer)
+    : profile_(std::move(profile)), observer_(std::move(observer)), random_(seed) {}
+
+void Environment::trace(const Span& span) const {
+  if (span.end > span.start) observer_.span(span);
+}
 
 void Environment::write_log(HostId host, fmt::string_view format, fmt::format_args args) const {
   observer_.log(std::chrono::nanoseconds(now_ / kNanosecond), host, fmt::vformat(format, args));

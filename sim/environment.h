@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sim/adversity.h"
@@ -20,9 +22,9 @@ inline constexpr Picoseconds kNoTime = std::numeric_limits<Picoseconds>::max();
 // What all parts of one run share: the parameters, the time, the seed's choices and the record.
 class Environment {
  public:
-  using Rate = std::uint32_t Adversity::*;
+  using Frequency = std::uint32_t Adversity::*;
 
-  Environment(std::uint64_t seed, const Profile& profile, Observer observer);
+  Environment(std::uint64_t seed, Profile profile, Observer observer);
 
   [[nodiscard]] const Profile& profile() const { return profile_; }
   [[nodiscard]] const Observer& observer() const { return observer_; }
@@ -43,7 +45,7 @@ class Environment {
   Random& random() { return random_; }
 
   // Whether the adversary takes this occasion to use that freedom.
-  bool chooses(Rate rate) {
+  bool chooses(Frequency rate) {
     return adversity_.*rate != 0 && random_.below(Adversity::kAlways) < adversity_.*rate;
   }
 
@@ -53,13 +55,32 @@ class Environment {
     return (least + random_.below(least)) * kNanosecond;
   }
 
-  Picoseconds delay(Rate rate = &Adversity::delay) { return chooses(rate) ? any_delay() : 0; }
+  Picoseconds delay(Frequency rate = &Adversity::delay) { return chooses(rate) ? any_delay() : 0; }
 
   // Adds an event to the digest. Its facts must not depend on an address of this process.
   void record(HostId host, std::uint64_t subject, std::uint64_t detail) {
     digest_ = mix(mix(mix(digest_, now_), subject << 16 | host), detail);
   }
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
+
+  void set_tracer(std::function<void(const Span&)> tracer) { observer_.span = std::move(tracer); }
+  [[nodiscard]] bool is_tracing() const { return static_cast<bool>(observer_.span); }
+
+  void trace(const Span& span) const;
+
+  void busy(HostId host, Track track, const char* stage, Picoseconds start, Picoseconds end,
+            RequestTag request, std::uint32_t bytes = 0) const {
+    if (is_tracing()) [[unlikely]] {
+      trace({host, track, Span::Kind::kBusy, stage, start, end, request, bytes});
+    }
+  }
+
+  void in_flight(HostId host, Track track, const char* stage, Picoseconds start, Picoseconds end,
+                 RequestTag request, std::uint32_t bytes = 0) const {
+    if (is_tracing()) [[unlikely]] {
+      trace({host, track, Span::Kind::kInFlight, stage, start, end, request, bytes});
+    }
+  }
 
   [[nodiscard]] bool is_logging() const { return static_cast<bool>(observer_.log); }
 

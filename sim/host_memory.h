@@ -12,7 +12,8 @@ namespace weir::sim {
 // decision depends only on an offset into a region, so a run does not depend on where regions lie.
 class HostMemory {
  public:
-  enum class Use : std::uint8_t { kLocal, kRemoteWrite };
+  // A region that allows one allows those before it. A fetch is a read or an atomic.
+  enum class Use : std::uint8_t { kLocal, kRemoteWrite, kRemoteFetch };
 
   std::uint32_t add(std::span<std::byte> bytes, std::uint32_t domain, Use allowed) {
     const std::uint32_t key = key_of(regions_.next_number());
@@ -27,7 +28,7 @@ class HostMemory {
                                      std::uint32_t domain, Use use) const {
     const Region* region = regions_.find(key >> 8);
     if (region == nullptr || key != key_of(key >> 8) || region->domain != domain) return nullptr;
-    if (use == Use::kRemoteWrite && region->allowed != Use::kRemoteWrite) return nullptr;
+    if (use > region->allowed) return nullptr;
     const std::uint64_t offset = address - reinterpret_cast<std::uintptr_t>(region->bytes.data());
     if (offset > region->bytes.size() || length > region->bytes.size() - offset) return nullptr;
     return region->bytes.data() + offset;

@@ -7,10 +7,11 @@
 
 #include "sim/environment.h"
 #include "sim/packet.h"
+#include "sim/rate.h"
 
 namespace weir::sim {
 
-// The network: a full-duplex wire from each adapter to every other, with no switch.
+// The network: a full-duplex wire from each adapter to every other. A switch is only latency.
 class Link : public sc_core::sc_module {
  public:
   class Receiver {
@@ -20,7 +21,10 @@ class Link : public sc_core::sc_module {
   };
 
   Link(const sc_core::sc_module_name& name, Environment& environment)
-      : sc_module(name), environment_(environment) {}
+      : sc_module(name),
+        environment_(environment),
+        rate_(environment.profile().link.megabits,
+              environment.profile().link.overhead_millipercent) {}
 
   void attach(Receiver& receiver) { ports_.push_back({&receiver}); }
   PacketPool& packets() { return packets_; }
@@ -48,6 +52,7 @@ class Link : public sc_core::sc_module {
   };
 
   Environment& environment_;
+  Rate rate_;
   PacketPool packets_;
   std::vector<Port> ports_;
   std::set<std::pair<HostId, HostId>> partitions_;

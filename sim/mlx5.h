@@ -53,11 +53,21 @@ inline constexpr std::uint32_t kInlineFlag = 0x8000'0000;
 inline constexpr std::uint32_t kInlineHeaderBytes = 4;
 inline constexpr std::uint32_t kInvalidKey = 0x100;
 inline constexpr std::uint32_t kMask24 = 0xff'ffff;  // Queue numbers, PSNs and the consumer index.
+inline constexpr std::uint32_t kAtomicBytes = 8;
+inline constexpr std::uint32_t kRoutingHeaderBytes = 40;  // Before a datagram, in its receive.
 
-enum class Opcode : std::uint8_t { kWrite = 0x08, kWriteWithImm = 0x09, kSend = 0x0a };
+enum class Opcode : std::uint8_t {
+  kWrite = 0x08,
+  kWriteWithImm = 0x09,
+  kSend = 0x0a,
+  kRead = 0x10,
+  kCompareSwap = 0x11,
+  kFetchAdd = 0x12,
+};
 
 struct ControlSegment {
   static constexpr std::uint8_t kSignalled = 2 << 2;
+  static constexpr std::uint8_t kFenced = 4 << 5;
 
   Be32 index_opcode;
   Be32 qpn_size;
@@ -67,11 +77,11 @@ struct ControlSegment {
 
   // `index` counts the blocks posted before this WQE, and `bytes` is a multiple of 16.
   static ControlSegment make(Opcode opcode, std::uint16_t index, std::uint32_t qpn,
-                             std::uint32_t bytes, bool signalled, std::uint32_t immediate) {
+                             std::uint32_t bytes, std::uint8_t flags, std::uint32_t immediate) {
     return {std::uint32_t{index} << 8 | static_cast<std::uint8_t>(opcode),
             qpn << 8 | bytes / kSegmentBytes,
             {},
-            signalled ? kSignalled : std::uint8_t{0},
+            flags,
             immediate};
   }
 
@@ -92,6 +102,23 @@ struct RemoteSegment {
   Be64 address;
   Be32 key;
   Be32 unused;
+};
+
+struct AtomicSegment {
+  Be64 swap_add;
+  Be64 compare;
+};
+
+// An address vector. Of the route, the model's fabric needs only the LID.
+struct DatagramSegment {
+  static constexpr std::uint32_t kExtended = 0x8000'0000;
+
+  Be32 queue_key;
+  Be32 unused;
+  Be32 extended_qpn;
+  Be16 rate_and_level;
+  Be16 lid;
+  std::array<std::uint8_t, 32> global_route;
 };
 
 struct DataSegment {
@@ -139,7 +166,10 @@ enum class Syndrome : std::uint8_t {
 };
 
 struct Cqe {
-  std::array<std::uint8_t, 36> unused;
+  std::array<std::uint8_t, 8> reserved;
+  std::uint64_t
+      request;  // Reserved on a real adapter. It lets a trace follow a request to its poll.
+  std::array<std::uint8_t, 20> unused;
   Be32 immediate;
   Be32 unused_too;
   Be32 byte_count;
@@ -159,7 +189,8 @@ struct Cqe {
 };
 
 static_assert(sizeof(ControlSegment) == kSegmentBytes && sizeof(RemoteSegment) == kSegmentBytes &&
-              sizeof(DataSegment) == kSegmentBytes && sizeof(Cqe) == 64);
+              sizeof(DataSegment) == kSegmentBytes && sizeof(AtomicSegment) == kSegmentBytes &&
+              sizeof(DatagramSegment) == 48 && sizeof(Cqe) == 64);
 
 // A ring in host memory, whose size is a power of two. Offsets wrap, and so do the copies.
 class Ring {

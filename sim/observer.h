@@ -8,10 +8,9 @@
 #include <span>
 #include <string_view>
 
-namespace weir::sim {
+#include "sim/trace.h"
 
-// Hosts are numbered from 0, in the order in which they were added.
-using HostId = std::uint32_t;
+namespace weir::sim {
 
 // A message that found no receive posted.
 struct NotReady {
@@ -27,6 +26,9 @@ struct Observer {
 
   // Each RNR NAK that was deserved, so not those of Adversity::false_not_ready.
   std::function<void(const NotReady&)> not_ready{};
+
+  // Each stretch of time that a stage spends. None is empty.
+  std::function<void(const Span&)> span{};
 };
 
 }  // namespace weir::sim

@@ -1,12 +1,7 @@
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <cctype>
-#include <stdexcept>
+#include <array>
 
 #include "sim/adversity.h"
 #include "sim/counters.h"
-#include "sim/profile.h"
 #include "sim/random.h"
 
 namespace weir::sim {
@@ -39,16 +34,6 @@ Counters& Counters::operator+=(const Counters& other) {
   static_assert(sizeof(Counters) == kFields.size() * sizeof(std::uint64_t));
   for (const auto field : kFields) this->*field += other.*field;
   return *this;
-}
-
-Profile Profile::named(std::string_view name) {
-  constexpr std::string_view kDefault = "connectx-7";
-  if (std::ranges::equal(name, kDefault,
-                         [](unsigned char a, char b) { return std::tolower(a) == b; })) {
-    return {};
-  }
-  throw std::invalid_argument(
-      fmt::format("no adapter profile is named '{}'; use {}", name, kDefault));
 }
 
 }  // namespace weir::sim

@@ -1,76 +1,123 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
+
+#include "sim/trace.h"
 
 namespace weir::sim {
-
-// The model's unit of time. 64 bits of them last for 213 days.
-using Picoseconds = std::uint64_t;
 
 inline constexpr Picoseconds kNanosecond = 1000;
 inline constexpr Picoseconds kMicrosecond = 1000 * kNanosecond;
 inline constexpr Picoseconds kMillisecond = 1000 * kMicrosecond;
 inline constexpr Picoseconds kSecond = 1000 * kMillisecond;
 
-// The physical parameters of an adapter, its link and its host. The defaults are like a ConnectX-7
-// on a direct RoCEv2 cable. Each says where it comes from: a standard, a published measurement, or
-// an estimate. None is fitted, so the model's times are not calibrated.
+// Where a parameter's value comes from.
+enum class Standing : std::uint8_t { kMeasured, kFitted, kEstimated };
+
+// Which lone requests the driver writes to the adapter whole.
+enum class BlueFlame : std::uint8_t {
+  kOff,
+  kMlx4,  // One with inline data, a read, or a write with no data.
+  kMlx5,  // Any that fits.
+};
+
+// The physical parameters of an adapter, its link and its host. sim/profiles holds their values,
+// and docs/profiles.md their keys and ranges.
 struct Profile {
   struct Adapter {
-    Picoseconds clock_period = 1000;         // Estimated.
-    std::uint32_t doorbell_cycles = 20;      // Estimated. From the register to the send engine.
-    std::uint32_t request_cycles = 60;       // Estimated. The send engine is busy with each WQE,
-    std::uint32_t packet_cycles = 10;        // Estimated. and either engine with each packet.
-    std::uint32_t transmit_cycles = 100;     // Estimated. The depth of the send pipeline.
-    std::uint32_t receive_cycles = 150;      // Estimated. The depth of the receive pipeline.
-    std::uint32_t completion_cycles = 30;    // Estimated.
-    std::uint32_t packets_in_pipeline = 32;  // Estimated. Bounds the payload reads in flight.
-    std::uint32_t window_packets = 512;      // Estimated. Unacknowledged, for each queue pair.
-    std::uint32_t packets_per_ack = 16;      // Estimated. Within a long message.
-  } adapter;
+    Picoseconds clock_period;
+    std::uint32_t doorbell_cycles;  // From the register to the send engine.
+
+    // How long an engine is busy: either with each packet, the send engine also with each request,
+    // and the receive engine also with each receive WQE and with each answer to a read or atomic.
+    std::uint32_t packet_cycles;
+    std::uint32_t request_cycles;
+    std::uint32_t receive_wqe_cycles;
+    std::uint32_t read_answer_cycles;
+
+    std::uint32_t transmit_cycles;  // The depth of the send pipeline.
+    std::uint32_t receive_cycles;   // The depth of the receive pipeline.
+    std::uint32_t completion_cycles;
+    std::uint32_t atomic_cycles;    // Beyond its DMA read. Atomics run one at a time.
+    std::uint32_t buffer_megabits;  // Either engine stores a packet whole, at this rate.
+
+    std::uint32_t packets_in_pipeline;  // Bounds the payload reads in flight.
+    std::uint32_t window_packets;       // Unacknowledged, for each queue pair.
+    std::uint32_t packets_per_ack;      // Within a long message.
+    std::uint32_t reads_in_flight;      // With atomics, for each queue pair: max_rd_atomic.
+  } adapter{};
 
   struct Pcie {
-    std::uint32_t lanes = 16;                       // Estimated.
-    std::uint32_t lane_megabits = 15754;            // Standard: generation 4.
-    std::uint32_t link_layer_percent = 8;           // Estimated. ACKs and flow control.
-    std::uint32_t max_payload_bytes = 256;          // Estimated.
-    Picoseconds mmio_latency = 250 * kNanosecond;   // Estimated.
-    Picoseconds write_latency = 250 * kNanosecond;  // Estimated.
-    Picoseconds read_latency = 440 * kNanosecond;   // Measured, as BlueFlame off less BlueFlame on.
-  } pcie;
+    std::uint32_t generation;
+    std::uint32_t lanes;
+    std::uint32_t max_payload_bytes;
+    std::uint32_t overhead_millipercent;  // Link-layer ACKs, flow control and a slow host.
+    Picoseconds mmio_latency;
+    Picoseconds write_latency;
+    Picoseconds read_latency;  // From the request to its first byte.
+  } pcie{};
 
   struct Link {
-    std::uint32_t megabits = 200'000;         // Standard.
-    std::uint32_t mtu_bytes = 1024;           // Standard: RoCE on 1500-byte Ethernet.
-    std::uint32_t header_bytes = 82;          // Standard: RoCEv2 on IPv4, preamble and gap.
-    Picoseconds latency = 100 * kNanosecond;  // Estimated. Cable and both transceivers.
-  } link;
+    std::uint32_t megabits;
+    std::uint32_t mtu_bytes;
+    std::uint32_t header_bytes;           // That every packet has.
+    std::uint32_t overhead_millipercent;  // Flow control and idle symbols.
+    Picoseconds latency;                  // Transceivers, cables and switches.
+  } link{};
 
-  // A silent peer is given up after 0.9 s: the wait grows fourfold with each retry, to its limit.
+  // The wait for an ACK grows fourfold with each retry, to its limit.
   struct Retry {
-    Picoseconds first_ack_timeout = 262 * kMicrosecond;    // Estimated.
-    Picoseconds longest_ack_timeout = 268 * kMillisecond;  // Standard: time-out code 16.
-    std::uint32_t count = 7;                               // Standard: the most that verbs allow.
-    Picoseconds rnr_delay = 640 * kMicrosecond;            // Standard: timer code 12.
-  } retry;
+    Picoseconds first_ack_timeout;
+    Picoseconds longest_ack_timeout;
+    std::uint32_t count;
+    Picoseconds rnr_delay;
+  } retry{};
 
-  // All estimated.
+  struct Driver {
+    BlueFlame blueflame;
+    bool blueflame_without_data;  // Whether a write with no data qualifies.
+    bool perftest_inlines;        // Whether perftest on this host sent small messages inline.
+  } driver{};
+
   struct Cpu {
-    Picoseconds post = 60 * kNanosecond;  // For each doorbell.
-    Picoseconds build_request = 15 * kNanosecond;
-    Picoseconds blueflame_block = 20 * kNanosecond;
-    Picoseconds post_receive = 5 * kNanosecond;
-    Picoseconds poll = 10 * kNanosecond;  // For each call, and again for each completion.
-    Picoseconds arm = 50 * kNanosecond;
-    Picoseconds socket_call = 30 * kNanosecond;
-    Picoseconds copy_byte = 50;
-    Picoseconds wake = 4 * kMicrosecond;  // From an event or a notification to the thread running.
-    Picoseconds manager_step = 50 * kMicrosecond;  // For each step of connection set-up.
-  } cpu;
+    Picoseconds post;  // For each doorbell, before it.
+    Picoseconds build_request;
+    Picoseconds blueflame_block;
+    Picoseconds doorbell_flush;  // The fence after it, which delays only the CPU.
+    Picoseconds post_receive;
+    Picoseconds poll;  // For each call, and again for each completion.
+    Picoseconds arm;
+    Picoseconds socket_call;       // Weir's own work in each send, receive or poll,
+    std::uint32_t copy_megabytes;  // and how fast it copies.
+    Picoseconds wake;              // From an event or a notification to the thread running.
+    Picoseconds manager_step;      // For each step of connection set-up.
+  } cpu{};
 
-  // Throws std::invalid_argument, which lists the names that there are.
+  std::string name;
+  std::string description;
+  std::vector<Standing> standings;  // In the order of parameters().
+
+  static constexpr std::string_view kDefaultName = "connectx-7";
+
+  Profile();  // The default.
+
+  static std::vector<std::string_view> names();  // Of those that are built in.
+
+  // load() takes a name before a file. These throw std::invalid_argument, which names the file, the
+  // key and what is allowed.
   static Profile named(std::string_view name);
+  static Profile load(std::string_view name_or_file);
+  static Profile parse(std::string_view json, std::string_view file);
+
+  [[nodiscard]] std::string to_json() const;
+
+ private:
+  struct Blank {};
+  explicit Profile(Blank /*blank*/) {}
+  static const std::vector<Profile>& built_in();
 };
 
 }  // namespace weir::sim

@@ -76,11 +76,11 @@ class TestHost final : public Interrupts {
 
   void post(const TestRequest& request) {
     const std::vector<std::byte> wqe = write_wqe(request);
-    adapter.write_send_register({wqe.data(), 8});
+    adapter.write_send_register({wqe.data(), 8}, kNoRequest);
   }
 
   void post_by_blueflame(const TestRequest& request) {
-    adapter.write_send_register(write_wqe(request));
+    adapter.write_send_register(write_wqe(request), kNoRequest);
   }
 
   void post_receive(std::span<std::byte> buffer = {}, std::uint32_t local_key = MLX5_INVALID_LKEY) {

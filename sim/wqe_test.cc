@@ -18,15 +18,16 @@ std::array<std::uint8_t, sizeof(T)> bytes_of(const T& value) {
 }
 
 Wqe decode(std::array<std::uint8_t, 128> ring, std::uint32_t offset = 0) {
-  return decode_wqe(mlx5::Ring(std::as_writable_bytes(std::span(ring))), offset);
+  return decode_wqe(mlx5::Ring(std::as_writable_bytes(std::span(ring))), offset,
+                    Service::kReliable);
 }
 
 TEST(Formats, ControlSegmentIsRdmaCores) {
   mlx5_wqe_ctrl_seg theirs{};
   mlx5dv_set_ctrl_seg(&theirs, 0xabcd, MLX5_OPCODE_RDMA_WRITE_IMM, 0, 0x123456,
                       MLX5_WQE_CTRL_CQ_UPDATE, 3, 0, htobe32(0x01020304));
-  const auto ours =
-      mlx5::ControlSegment::make(Opcode::kWriteWithImm, 0xabcd, 0x123456, 48, true, 0x01020304);
+  const auto ours = mlx5::ControlSegment::make(Opcode::kWriteWithImm, 0xabcd, 0x123456, 48,
+                                               mlx5::ControlSegment::kSignalled, 0x01020304);
   EXPECT_EQ(bytes_of(ours), bytes_of(theirs));
 }
 
@@ -62,8 +63,8 @@ TEST(Wqe, DecodesAWriteWithImmediateAndOneScatterEntry) {
   EXPECT_EQ(wqe.remote_address, 0x1000U);
   EXPECT_EQ(wqe.remote_key, 0x24aU);
   EXPECT_EQ(wqe.length, 256U);
-  EXPECT_EQ(wqe.local_key, 0x125U);
-  EXPECT_EQ(wqe.local_address, 0x2000U);
+  EXPECT_EQ(wqe.entries[0].key, 0x125U);
+  EXPECT_EQ(wqe.entries[0].address, 0x2000U);
   EXPECT_EQ(wqe.inline_offset, 0U);
 }
 

@@ -60,6 +60,14 @@ weir_library(
     ],
 )
 
+# Two hosts on bare verbs.
+weir_library(
+    name = "rig",
+    srcs = ["rig.cc"],
+    hdrs = ["rig.h"],
+    deps = [":simulation"],
+)
+
 weir_library(
     name = "world",
     srcs = ["world.cc"],

@@ -19,9 +19,6 @@ using transport::QueueSizes;
 
 constexpr std::uint32_t kCqeBytes = sizeof(mlx5::Cqe);
 
-// A write's control and address segments, and the header of its inline data.
-constexpr std::uint32_t kOverheadBytes = 2 * kSegmentBytes + mlx5::kInlineHeaderBytes;
-
 // How much CPU time a task may owe and still look at a queue.
 constexpr Picoseconds kSlack = 200 * kNanosecond;
 
@@ -29,14 +26,36 @@ constexpr std::uint32_t round_up(std::uint32_t bytes, std::uint32_t unit) {
   return (bytes + unit - 1) / unit * unit;
 }
 
-// A budget for each request, not a stride: a WQE takes only the blocks that it needs.
-std::uint32_t slot_bytes(const QueueSizes& sizes) {
-  return round_up(kOverheadBytes + sizes.inline_bytes, kBlockBytes);
+// What precedes inline data: the control segment, the address, and the data's own header.
+constexpr std::uint32_t overhead_bytes(transport::Service service) {
+  const bool is_datagram = service == transport::Service::kDatagram;
+  return kSegmentBytes + (is_datagram ? sizeof(mlx5::DatagramSegment) : kSegmentBytes) +
+         mlx5::kInlineHeaderBytes;
+}
+
+// A budget for each request, not a stride: a WQE takes only the blocks that it needs. The least
+// has room for an atomic, or for a write with two scatter entries.
+std::uint32_t slot_bytes(const QueueSizes& sizes, transport::Service service) {
+  return round_up(overhead_bytes(service) + sizes.inline_bytes, kBlockBytes);
+}
+
+constexpr Service service_of(transport::Service service) {
+  if (service == transport::Service::kReliable) return Service::kReliable;
+  return service == transport::Service::kUnreliable ? Service::kUnreliable : Service::kDatagram;
 }
 
 constexpr Opcode opcode_of(const transport::Send&) { return Opcode::kSend; }
 constexpr Opcode opcode_of(const transport::Write&) { return Opcode::kWrite; }
 constexpr Opcode opcode_of(const transport::WriteWithImm&) { return Opcode::kWriteWithImm; }
+constexpr Opcode opcode_of(const transport::Read&) { return Opcode::kRead; }
+constexpr Opcode opcode_of(const transport::CompareSwap&) { return Opcode::kCompareSwap; }
+constexpr Opcode opcode_of(const transport::FetchAdd&) { return Opcode::kFetchAdd; }
+constexpr Opcode opcode_of(const transport::DatagramSend&) { return Opcode::kSend; }
+
+mlx5::AtomicSegment operands_of(const transport::CompareSwap& verb) {
+  return {verb.swap, verb.compare};
+}
+mlx5::AtomicSegment operands_of(const transport::FetchAdd& verb) { return {verb.addend, 0}; }
 
 mlx5::DataSegment data_segment(const std::byte* data, std::uint32_t length, std::uint32_t key) {
   return {length, key, reinterpret_cast<std::uintptr_t>(data)};
@@ -70,29 +89,31 @@ CompletionStatus status_of(Syndrome syndrome) {
 
 }  // namespace
 
-std::optional<QueueSizes> Driver::grant(QueueSizes wanted, const Device& device) {
+std::optional<QueueSizes> Driver::grant(QueueSizes wanted, transport::Service service,
+                                        const Device& device) {
   const std::uint32_t max_inline =
-      std::min(device.max_inline_bytes, mlx5::kMaxWqeBytes - kOverheadBytes);
+      std::min(device.max_inline_bytes, mlx5::kMaxWqeBytes - overhead_bytes(service));
   if (wanted.inline_bytes > max_inline ||
-      wanted.send_depth > mlx5::kMaxRingEntries / (slot_bytes(wanted) / kBlockBytes)) {
+      wanted.send_depth > mlx5::kMaxRingEntries / (slot_bytes(wanted, service) / kBlockBytes)) {
     return std::nullopt;
   }
-  wanted.inline_bytes = std::min(max_inline, slot_bytes(wanted) - kOverheadBytes);
+  wanted.inline_bytes = std::min(max_inline, slot_bytes(wanted, service) - overhead_bytes(service));
   return wanted;
 }
 
 Driver::Driver(Environment& environment, Scheduler& scheduler, HostId host, Adapter& adapter,
-               QueueSizes granted, std::uint32_t domain)
+               QueueSizes granted, transport::Service service, std::uint32_t domain)
     : environment_(environment),
       scheduler_(scheduler),
       host_(host),
       adapter_(adapter),
       sizes_(granted),
-      send_memory_(std::bit_ceil(granted.send_depth * slot_bytes(granted))),
+      send_memory_(std::bit_ceil(granted.send_depth * slot_bytes(granted, service))),
       receive_memory_(std::bit_ceil(granted.receive_depth * kSegmentBytes)),
       completion_memory_(std::bit_ceil((granted.send_depth + granted.receive_depth) * kCqeBytes)),
       cqn_(adapter.create_completion_queue(completion_ring_, &completion_record_)),
-      qpn_(adapter.create_queue_pair({send_ring_, receive_ring_, &record_, cqn_, domain})),
+      qpn_(adapter.create_queue_pair({send_ring_, receive_ring_, &record_, cqn_, domain,
+                                      service_of(service), granted.fetch_depth, kQueueKey})),
       requests_(send_ring_.size() / kBlockBytes),
       receives_(receive_ring_.size() / kSegmentBytes) {
   for (std::uint32_t end = kCqeBytes; end <= completion_ring_.size(); end += kCqeBytes) {
@@ -105,50 +126,79 @@ Driver::~Driver() {
   adapter_.destroy_completion_queue(cqn_);
 }
 
-Status Driver::post(const transport::Batch& batch) {
-  if (requests_posted_ - requests_freed_ + batch.size() > sizes_.send_depth) {
-    return overflow("the send queue");
-  }
+bool Driver::has_slots(std::uint32_t count) const {
+  return requests_posted_ - requests_freed_ + count <= sizes_.send_depth;
+}
+
+template <typename Batch>
+Status Driver::post(const Batch& batch) {
+  if (!has_slots(batch.size())) return overflow("the send queue");
   bool inline_fits = true;
   batch.for_each([&](const auto& /*verb*/, const transport::Payload& payload) {
     inline_fits &= !payload.is_inline || payload.length <= sizes_.inline_bytes;
   });
   if (!inline_fits) return overflow("the room for inline data");
 
-  const Profile::Cpu& cpu = environment_.profile().cpu;
-  scheduler_.current().idle_pauses = 0;
   scheduler_.maybe_preempt();
-
-  mlx5::ControlSegment last{};
+  Written last{};
   batch.for_each([&](const auto& verb, const transport::Payload& payload) {
-    last = write_wqe(verb, payload);
+    last = write_wqe(verb, {&payload, 1});
   });
-  record_.send_blocks = blocks_posted_;
-  scheduler_.spend(cpu.post + batch.size() * cpu.build_request, kNoTime);
   ring_doorbell(last, batch.size() == 1);
   return {};
 }
 
+template Status Driver::post(const transport::Batch&);
+template Status Driver::post(const transport::ReliableBatch&);
+template Status Driver::post(const transport::Datagrams&);
+
+Status Driver::post_gathered(const transport::WriteWithImm& verb, const transport::Payload& first,
+                             const transport::Payload& second) {
+  if (!has_slots(1)) return overflow("the send queue");
+  ring_doorbell(write_wqe(verb, std::array{first, second}), true);
+  return {};
+}
+
 template <typename Verb>
-mlx5::ControlSegment Driver::write_wqe(const Verb& verb, const transport::Payload& payload) {
+Driver::Written Driver::write_wqe(const Verb& verb, std::span<const transport::Payload> payloads) {
   const std::uint32_t start = blocks_posted_ * kBlockBytes;
-  std::uint32_t bytes = kSegmentBytes;
-  if constexpr (!std::is_same_v<Verb, transport::Send>) {
-    mlx5::store(send_ring_.at(start + bytes),
-                mlx5::RemoteSegment{verb.target.address, verb.target.key, 0});
-    bytes += kSegmentBytes;
-  }
-  bytes += write_payload(start + bytes, payload);
+  const std::uint32_t headers = kSegmentBytes + write_target(start + kSegmentBytes, verb);
+  std::uint32_t bytes = headers;
+  for (const transport::Payload& payload : payloads) bytes += write_payload(start + bytes, payload);
 
   std::uint32_t immediate = 0;
-  if constexpr (std::is_same_v<Verb, transport::WriteWithImm>) immediate = verb.immediate;
-  const auto control = mlx5::ControlSegment::make(opcode_of(verb), blocks_posted_, qpn_, bytes,
-                                                  verb.signalled, immediate);
+  if constexpr (std::is_base_of_v<transport::WriteWithImm, Verb>) immediate = verb.immediate;
+  std::uint8_t flags = transport::kIsFenced<Verb> ? mlx5::ControlSegment::kFenced : 0;
+  if (verb.signalled) flags |= mlx5::ControlSegment::kSignalled;
+  const auto control =
+      mlx5::ControlSegment::make(opcode_of(verb), blocks_posted_, qpn_, bytes, flags, immediate);
   mlx5::store(send_ring_.at(start), control);
+  scheduler_.work("build WQE", environment_.profile().cpu.build_request, kNoTime,
+                  tag_of(host_, qpn_, requests_posted_));
 
   requests_[blocks_posted_ & (requests_.size() - 1)] = {verb.id, ++requests_posted_};
   blocks_posted_ = static_cast<std::uint16_t>(blocks_posted_ + control.blocks());
-  return control;
+  return {control, payloads.front().is_inline, bytes == headers};
+}
+
+// All of this lies in the WQE's first block, so it never wraps.
+template <typename Verb>
+std::uint32_t Driver::write_target(std::uint32_t offset, const Verb& verb) {
+  std::byte* const place = send_ring_.at(offset);
+  if constexpr (std::is_base_of_v<transport::Send, Verb>) {
+    return 0;
+  } else if constexpr (std::is_same_v<Verb, transport::DatagramSend>) {
+    mlx5::DatagramSegment segment{};
+    segment.queue_key = verb.destination.key;
+    segment.extended_qpn = verb.destination.queue_pair | mlx5::DatagramSegment::kExtended;
+    segment.lid = static_cast<const AddressHandle*>(verb.destination.route)->lid;
+    mlx5::store(place, segment);
+    return sizeof segment;
+  } else {
+    mlx5::store(place, mlx5::RemoteSegment{verb.target.address, verb.target.key, 0});
+    if constexpr (transport::kIsAtomic<Verb>) mlx5::store(place + kSegmentBytes, operands_of(verb));
+    return transport::kIsAtomic<Verb> ? 2 * kSegmentBytes : kSegmentBytes;
+  }
 }
 
 std::uint32_t Driver::write_payload(std::uint32_t offset, const transport::Payload& payload) {
@@ -162,15 +212,34 @@ std::uint32_t Driver::write_payload(std::uint32_t offset, const transport::Paylo
   return round_up(mlx5::kInlineHeaderBytes + payload.length, kSegmentBytes);
 }
 
-void Driver::ring_doorbell(const mlx5::ControlSegment& last, bool is_alone) {
-  const bool blueflame =
-      is_alone && last.bytes() > kSegmentBytes && last.bytes() <= mlx5::kBlueFlameBytes;
-  const std::uint32_t length = blueflame ? last.blocks() * kBlockBytes : mlx5::kDoorbellBytes;
-  scheduler_.spend(blueflame ? last.blocks() * environment_.profile().cpu.blueflame_block : 0, 0);
+bool Driver::suits_blueflame(const Written& wqe) const {
+  const Profile::Driver& driver = environment_.profile().driver;
+  const std::uint32_t bytes = wqe.control.bytes();
+  if (driver.blueflame == BlueFlame::kOff || bytes <= kSegmentBytes ||
+      bytes > mlx5::kBlueFlameBytes) {
+    return false;
+  }
+  const Opcode opcode = wqe.control.opcode();
+  if (wqe.is_empty && (opcode == Opcode::kWrite || opcode == Opcode::kWriteWithImm)) {
+    return driver.blueflame_without_data;
+  }
+  return driver.blueflame == BlueFlame::kMlx5 || wqe.is_inline || opcode == Opcode::kRead;
+}
 
+void Driver::ring_doorbell(const Written& last, bool is_alone) {
+  const Profile::Cpu& cpu = environment_.profile().cpu;
+  const RequestTag request = tag_of(host_, qpn_, requests_posted_ - 1);
+  const std::uint32_t copied_blocks = is_alone && suits_blueflame(last) ? last.control.blocks() : 0;
+  record_.send_blocks = blocks_posted_;
+  scheduler_.current().idle_pauses = 0;
+  scheduler_.work("post", cpu.post, kNoTime, request);
+  scheduler_.work("BlueFlame copy", copied_blocks * cpu.blueflame_block, 0, request);
+
+  const std::uint32_t length = std::max(copied_blocks * kBlockBytes, mlx5::kDoorbellBytes);
   std::array<std::byte, mlx5::kBlueFlameBytes> bytes;
-  send_ring_.read(last.index() * kBlockBytes, bytes.data(), length);
-  adapter_.write_send_register({bytes.data(), length});
+  send_ring_.read(last.control.index() * kBlockBytes, bytes.data(), length);
+  adapter_.write_send_register({bytes.data(), length}, request);
+  scheduler_.work("doorbell flush", cpu.doorbell_flush, kNoTime);
 }
 
 Status Driver::post_receives(std::span<const transport::Receive> receives) {
@@ -186,29 +255,34 @@ Status Driver::post_receives(std::span<const transport::Receive> receives) {
     receives_[receives_posted_++ & (receives_.size() - 1)] = receive.id;
   }
   record_.receives = receives_posted_ & 0xffff;
-  scheduler_.spend(receives.size() * environment_.profile().cpu.post_receive, kNoTime);
+  scheduler_.work("post receives", receives.size() * environment_.profile().cpu.post_receive,
+                  kNoTime);
   return {};
 }
 
 Result<std::size_t> Driver::poll(std::span<transport::Completion> completions) {
   const Picoseconds cost = environment_.profile().cpu.poll;
   scheduler_.maybe_preempt();
+  const Picoseconds start = scheduler_.task_time();
   scheduler_.spend(cost, kSlack);
   // A killed program must not live to see its own connections fail.
   if (scheduler_.current().is_killed) return std::size_t{0};
 
   const std::uint32_t entries = completion_ring_.size() / kCqeBytes;
   std::size_t found = 0;
+  RequestTag first = kNoRequest;
   for (; found < completions.size(); ++found, ++consumed_) {
     const auto cqe = mlx5::load<mlx5::Cqe>(completion_ring_.at(consumed_ * kCqeBytes));
     const bool is_ours = ((cqe.opcode_owner & 1) != 0) == ((consumed_ & entries) != 0);
     if (cqe.opcode() == CqeOpcode::kInvalid || !is_ours) break;
     completions[found] = read_cqe(cqe);
+    if (found == 0) first = cqe.request;
+    scheduler_.work("read CQE", cost, kNoTime, cqe.request);
   }
+  scheduler_.trace(scheduler_.current(), "poll", start, cost, first);
   if (found != 0) {
     completion_record_.consumed = consumed_ & mlx5::kMask24;
     scheduler_.current().idle_pauses = 0;
-    scheduler_.spend(found * cost, kNoTime);
   }
   return found;
 }
@@ -242,7 +316,7 @@ transport::Completion Driver::read_cqe(const mlx5::Cqe& cqe) {
 Status Driver::arm() {
   // A completion that lands here, after the caller's last poll, gives no event.
   scheduler_.maybe_preempt();
-  scheduler_.spend(environment_.profile().cpu.arm, kSlack);
+  scheduler_.work("arm", environment_.profile().cpu.arm, kSlack);
   completion_record_.arm = (arm_sequence_ & 3) << 28 | (consumed_ & mlx5::kMask24);
   adapter_.write_arm_register({completion_record_.arm, cqn_});
   return {};

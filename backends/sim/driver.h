@@ -17,25 +17,38 @@ namespace weir::sim {
 
 // The user-space half of an mlx5 driver, for one queue pair and its completion queue. Its data path
 // reaches the adapter only through rings, doorbell records and two registers.
-class Driver final : public transport::WorkQueues {
+class Driver {
  public:
+  // Of every datagram queue pair, as under librdmacm.
+  static constexpr std::uint32_t kQueueKey = 0x0123'4567;
+
+  struct AddressHandle {
+    std::uint16_t lid = 0;
+  };
+
   // The sizes that a queue pair would get, or nothing if the device refuses these.
   static std::optional<transport::QueueSizes> grant(transport::QueueSizes wanted,
+                                                    transport::Service service,
                                                     const Device& device);
 
   Driver(Environment& environment, Scheduler& scheduler, HostId host, Adapter& adapter,
-         transport::QueueSizes granted, std::uint32_t domain);
+         transport::QueueSizes granted, transport::Service service, std::uint32_t domain);
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
-  ~Driver() override;
+  ~Driver();
 
   [[nodiscard]] std::uint32_t qpn() const { return qpn_; }
   [[nodiscard]] std::uint32_t cqn() const { return cqn_; }
+  [[nodiscard]] std::uint32_t send_ring_bytes() const { return send_ring_.size(); }
 
-  Status post(const transport::Batch& batch) override;
-  Status post_receives(std::span<const transport::Receive> receives) override;
-  Result<std::size_t> poll(std::span<transport::Completion> completions) override;
-  Status arm() override;
+  // As WorkQueues, for each kind of batch.
+  template <typename Batch>
+  Status post(const Batch& batch);
+  Status post_gathered(const transport::WriteWithImm& verb, const transport::Payload& first,
+                       const transport::Payload& second);
+  Status post_receives(std::span<const transport::Receive> receives);
+  Result<std::size_t> poll(std::span<transport::Completion> completions);
+  Status arm();
 
   void on_event_taken() { ++arm_sequence_; }
 
@@ -46,10 +59,21 @@ class Driver final : public transport::WorkQueues {
     std::uint32_t count;  // Of requests posted, this one included.
   };
 
+  // The WQE that was written last.
+  struct Written {
+    mlx5::ControlSegment control;
+    bool is_inline;
+    bool is_empty;
+  };
+
   template <typename Verb>
-  mlx5::ControlSegment write_wqe(const Verb& verb, const transport::Payload& payload);
+  Written write_wqe(const Verb& verb, std::span<const transport::Payload> payloads);
+  template <typename Verb>
+  std::uint32_t write_target(std::uint32_t offset, const Verb& verb);
   std::uint32_t write_payload(std::uint32_t offset, const transport::Payload& payload);
-  void ring_doorbell(const mlx5::ControlSegment& last, bool is_alone);
+  [[nodiscard]] bool has_slots(std::uint32_t count) const;
+  [[nodiscard]] bool suits_blueflame(const Written& wqe) const;
+  void ring_doorbell(const Written& last, bool is_alone);
   transport::Completion read_cqe(const mlx5::Cqe& cqe);
   Error overflow(const char* what);
 

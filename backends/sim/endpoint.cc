@@ -54,22 +54,32 @@ void Endpoint::resolve(std::optional<HostId> route) {
 transport::DeviceLimits Endpoint::limits() const {
   const Device& device = host_.device();
   return {std::clamp(device.max_queue_depth, 1U, mlx5::kMaxRingEntries), device.is_iwarp,
-          device.locked_memory_bytes};
+          device.locked_memory_bytes, network_.environment.profile().adapter.reads_in_flight,
+          !device.is_iwarp};
 }
 
 Result<QueueSizes> Endpoint::create(QueueSizes wanted, transport::Service service) {
-  if (service != transport::Service::kReliable) return transport::kUnsupported;
-  wanted.fetch_depth = 0;
   if (host_.has_failed()) return transport::kDeviceFailed;
   if (driver_ || state_ == State::kIdle) return kOutOfOrder;
+  if (service != transport::Service::kReliable && host_.device().is_iwarp)
+    return transport::kUnsupported;
 
+  service_ = service;
+  fetch_depth_ = service == transport::Service::kReliable
+                     ? std::min(wanted.fetch_depth, limits().max_fetch_depth)
+                     : 0;
+  wanted.fetch_depth = fetch_depth_;
   wanted.send_depth = std::clamp(wanted.send_depth, 1U, limits().max_queue_depth);
   wanted.receive_depth = std::clamp(wanted.receive_depth, 1U, limits().max_queue_depth);
   std::optional<QueueSizes> granted;
-  while (!(granted = Driver::grant(wanted, host_.device()))) wanted.inline_bytes /= 2;
+  while (!(granted = Driver::grant(wanted, service, host_.device()))) {
+    // A datagram's WQE takes two blocks even with no inline data.
+    if (wanted.inline_bytes == 0) wanted.send_depth /= 2;
+    wanted.inline_bytes /= 2;
+  }
 
   driver_.emplace(network_.environment, network_.scheduler, host_.id(), host_.adapter(), *granted,
-                  static_cast<std::uint32_t>(id_));
+                  service, static_cast<std::uint32_t>(id_));
   host_.add_queues(*driver_, id_);
   network_.environment.log(host_.id(), "endpoint {} gets qp {}", id_, driver_->qpn());
   return *granted;
@@ -113,7 +123,8 @@ Status Endpoint::offer(State from, State to, Kind kind, std::span<const std::byt
                   .source = local_,
                   .destination = peer_,
                   .qpn = driver_->qpn(),
-                  .first_psn = route_.send_psn};
+                  .first_psn = route_.send_psn,
+                  .fetch_depth = fetch_depth_};
   std::ranges::copy(private_data, message.private_data.begin());
   send(message);
   state_ = to;
@@ -175,11 +186,16 @@ void Endpoint::receive(const Message& message) {
 void Endpoint::learn_peer(const Message& message) {
   peer_id_ = message.from;
   route_.peer = message.from_host;
+  address_handle_.lid = lid_of(message.from_host);
   route_.peer_qpn = message.qpn;
   route_.receive_psn = message.first_psn;
+  route_.fetches_in_flight = message.fetch_depth;
 }
 
-void Endpoint::start_queue_pair() { host_.adapter().connect_queue_pair(driver_->qpn(), route_); }
+void Endpoint::start_queue_pair() {
+  route_.fetches_in_flight = std::max(1U, std::min(route_.fetches_in_flight, fetch_depth_));
+  host_.adapter().connect_queue_pair(driver_->qpn(), route_);
+}
 
 void Endpoint::send(Message message) {
   message.from_host = host_.id();
@@ -196,9 +212,34 @@ void Endpoint::fail(const Error& error, const Message& cause) {
   host_.raise({EventKind::kFailed, id_, nullptr, cause.private_data, error});
 }
 
-Status Endpoint::post(const transport::Batch& batch) {
+template <typename Batch>
+Status Endpoint::post_if(bool is_supported, const Batch& batch) {
   if (host_.has_failed()) return transport::kDeviceFailed;
-  return driver_ ? driver_->post(batch) : kOutOfOrder;
+  if (!driver_) return kOutOfOrder;
+  return is_supported ? driver_->post(batch) : transport::kUnsupported;
+}
+
+Status Endpoint::post(const transport::Batch& batch) {
+  return post_if(service_ != transport::Service::kDatagram, batch);
+}
+
+Status Endpoint::post(const transport::ReliableBatch& batch) {
+  bool has_atomic = false;
+  batch.for_each([&]<typename Verb>(const Verb& /*verb*/, const transport::Payload& /*payload*/) {
+    has_atomic |= transport::kIsAtomic<Verb>;
+  });
+  return post_if(fetch_depth_ != 0 && (!has_atomic || limits().has_atomics), batch);
+}
+
+Status Endpoint::post(const transport::Datagrams& batch) {
+  return post_if(service_ == transport::Service::kDatagram, batch);
+}
+
+Result<transport::Destination> Endpoint::peer_destination() const {
+  if (service_ != transport::Service::kDatagram || route_.peer_qpn == 0)
+    return transport::kUnsupported;
+  return transport::Destination{&address_handle_, route_.peer_qpn, Driver::kQueueKey,
+                                network_.environment.profile().link.mtu_bytes};
 }
 
 Status Endpoint::post_receives(std::span<const transport::Receive> receives) {

@@ -9,7 +9,6 @@
 #include "backends/sim/driver.h"
 #include "backends/sim/host.h"
 #include "backends/sim/network.h"
-#include "core/transport/errors.h"
 #include "core/transport/queue_pair.h"
 
 namespace weir::sim {
@@ -36,16 +35,14 @@ class Endpoint final : public transport::QueuePair {
   void disconnect() override;
 
   Status post(const transport::Batch& batch) override;
-  Status post(const transport::ReliableBatch& /*batch*/) override {
-    return transport::kUnsupported;
-  }
-  Status post(const transport::Datagrams& /*batch*/) override { return transport::kUnsupported; }
-  Result<transport::Destination> peer_destination() const override {
-    return transport::kUnsupported;
-  }
+  Status post(const transport::ReliableBatch& batch) override;
+  Status post(const transport::Datagrams& batch) override;
+  [[nodiscard]] Result<transport::Destination> peer_destination() const override;
   Status post_receives(std::span<const transport::Receive> receives) override;
   Result<std::size_t> poll(std::span<transport::Completion> completions) override;
   Status arm() override;
+
+  [[nodiscard]] Driver& driver() { return driver_.value(); }
 
   // For the Host.
   void resolve(std::optional<HostId> route);
@@ -65,6 +62,8 @@ class Endpoint final : public transport::QueuePair {
   };
 
   Status offer(State from, State to, Message::Kind kind, std::span<const std::byte> private_data);
+  template <typename Batch>
+  Status post_if(bool is_supported, const Batch& batch);
   void learn_peer(const Message& message);
   void start_queue_pair();
   void send(Message message);
@@ -82,7 +81,10 @@ class Endpoint final : public transport::QueuePair {
   State state_ = State::kIdle;
   transport::EndpointId peer_id_ = 0;
   Route route_{};
-  Picoseconds last_arrival_ = 0;  // Its messages stay in order.
+  mutable Driver::AddressHandle address_handle_;  // A Destination points at it, and not as const.
+  Picoseconds last_arrival_ = 0;                  // Its messages stay in order.
+  transport::Service service_ = transport::Service::kReliable;
+  std::uint32_t fetch_depth_ = 0;
   std::optional<Driver> driver_;
 };
 

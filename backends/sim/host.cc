@@ -28,6 +28,12 @@ std::size_t whole_pages(std::size_t bytes) {
   return (bytes + Pages::kPageBytes - 1) / Pages::kPageBytes * Pages::kPageBytes;
 }
 
+HostMemory::Use use_of(transport::Access access) {
+  if (access == transport::Access::kLocal) return HostMemory::Use::kLocal;
+  return access == transport::Access::kRemoteWrite ? HostMemory::Use::kRemoteWrite
+                                                   : HostMemory::Use::kRemoteFetch;
+}
+
 const char* name_of(EventKind kind) {
   constexpr std::array kNames{"route resolved", "connect request", "established",
                               "disconnected",   "failed",          "completion event"};
@@ -287,10 +293,7 @@ Result<std::unique_ptr<transport::Region>> Host::allocate(EndpointId owner, std:
   try {
     auto pages = std::make_unique<Pages>(bytes);
     const std::span<std::byte> memory = pages->bytes();
-    return {std::make_unique<Region>(*this, owner, std::move(pages), memory,
-                                     access == transport::Access::kRemoteWrite
-                                         ? HostMemory::Use::kRemoteWrite
-                                         : HostMemory::Use::kLocal)};
+    return {std::make_unique<Region>(*this, owner, std::move(pages), memory, use_of(access))};
   } catch (const std::bad_alloc&) {
     return transport::kLockedMemoryLimit;
   }

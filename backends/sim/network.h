@@ -40,6 +40,7 @@ struct Message {
   Address destination{};
   std::uint32_t qpn = 0;
   std::uint32_t first_psn = 0;
+  std::uint32_t fetch_depth = 0;
   std::array<std::byte, transport::kMaxPrivateDataBytes> private_data{};
 
   [[nodiscard]] Message answer(Kind answer) const { return {answer, to_host, to, from_host, from}; }

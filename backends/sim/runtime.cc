@@ -113,7 +113,8 @@ void Runtime::pause() {
 void Runtime::charge(std::size_t copied_bytes) {
   const Profile::Cpu& cpu = environment_.profile().cpu;
   if (copied_bytes != 0) scheduler_.current().idle_pauses = 0;
-  scheduler_.spend(cpu.socket_call + copied_bytes * cpu.copy_byte, kMicrosecond);
+  scheduler_.work("socket call", cpu.socket_call, kNoTime);
+  scheduler_.work("copy", copy_rate_.time_for(copied_bytes), kMicrosecond);
 }
 
 }  // namespace weir::sim

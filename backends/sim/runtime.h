@@ -6,6 +6,7 @@
 
 #include "backends/sim/scheduler.h"
 #include "core/transport/runtime.h"
+#include "sim/rate.h"
 
 namespace weir::sim {
 
@@ -13,7 +14,10 @@ namespace weir::sim {
 class Runtime final : public transport::Runtime {
  public:
   Runtime(Environment& environment, Scheduler& scheduler, HostId host)
-      : environment_(environment), scheduler_(scheduler), host_(host) {}
+      : environment_(environment),
+        scheduler_(scheduler),
+        host_(host),
+        copy_rate_(std::uint64_t{8} * environment.profile().cpu.copy_megabytes) {}
 
   transport::Time now() override { return to_time(environment_.now()); }
   std::unique_ptr<transport::Mutex> make_mutex() override;
@@ -21,6 +25,8 @@ class Runtime final : public transport::Runtime {
   std::unique_ptr<transport::Task> spawn(const char* name, std::function<void()> body) override;
   void pause() override;
   void charge(std::size_t copied_bytes) override;
+
+  [[nodiscard]] Picoseconds task_time() const { return scheduler_.task_time(); }
 
   // Something that a spinning task may be looking for has changed.
   void end_pauses() { scheduler_.notify_all(pausing_, 0); }
@@ -33,6 +39,7 @@ class Runtime final : public transport::Runtime {
   Environment& environment_;
   Scheduler& scheduler_;
   HostId host_;
+  Rate copy_rate_;
   WaitList pausing_;
 };
 

@@ -124,6 +124,7 @@ void Scheduler::wait_outside() {
 void Scheduler::notify(Thread& thread, Picoseconds latency) {
   leave_list(thread);
   thread.was_notified = true;
+  trace(thread, "wake", environment_.now(), latency, kNoRequest);
   schedule(thread, environment_.now() + latency + environment_.delay(&Adversity::preempt_task));
 }
 

@@ -93,6 +93,25 @@ class Scheduler {
     if (current_->debt >= slack) pay_debt();
   }
 
+  // The running task's own time: its debt has passed for it.
+  [[nodiscard]] Picoseconds task_time() const { return environment_.now() + current_->debt; }
+
+  // As spend(), and a trace shows it.
+  void work(const char* stage, Picoseconds time, Picoseconds slack,
+            RequestTag request = kNoRequest) {
+    trace(*current_, stage, task_time(), time, request);
+    spend(time, slack);
+  }
+
+  void trace(const Thread& thread, const char* stage, Picoseconds start, Picoseconds time,
+             RequestTag request) const {
+    if (environment_.is_tracing()) [[unlikely]] {
+      if (&thread == &outside_) return;
+      environment_.trace({thread.host, Track::kCpu, Span::Kind::kBusy, stage, start, start + time,
+                          request, 0, thread.id, thread.name});
+    }
+  }
+
   void maybe_preempt() {
     if (may_preempt_ && environment_.chooses(&Adversity::preempt_task)) preempt();
   }

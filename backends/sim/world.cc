@@ -8,7 +8,7 @@ namespace weir {
 
 struct World::State {
   State(std::uint64_t seed, std::string_view profile)
-      : seed(seed), cluster({.seed = seed, .profile = sim::Profile::named(profile)}) {}
+      : seed(seed), cluster({.seed = seed, .profile = sim::Profile::load(profile)}) {}
 
   sim::Simulation& simulation() { return cluster.simulation(); }
 

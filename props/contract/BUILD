@@ -26,7 +26,6 @@ weir_library(
 weir_test(
     name = "simulator_test",
     srcs = ["on_simulator.cc"],
-    args = ["--gtest_filter=-*Fetch*:*Unreliable*:*Datagram*"],
     deps = [
         ":suite",
         "//backends/sim:simulation",

@@ -31,6 +31,7 @@ weir_library(
     deps = [
         ":files",
         "//core/socket:api",
+        "//sim:parameters",
         "//tools/bazel:fmt",
         "//tools/units",
     ],
@@ -52,6 +53,7 @@ weir_library(
         ":stat",
         "//backends/verbs",
         "//tools/bazel:fmt",
+        "//tools/calibration:reports",
         "//tools/settings",
     ],
 )

@@ -25,6 +25,9 @@ void declare(Command weir) {
 
   const Command sim = weir.subcommand("sim", "Run on the modeled adapter; needs no hardware");
   add_copy(sim);
+  add_perftest(sim);
+  add_validate(sim);
+  add_profile(sim);
 
   add_cat(weir);
   add_bench(weir);

@@ -19,6 +19,16 @@ Argument add_seed(Command command, std::uint64_t& seed) {
                    fmt::format("Decides the whole simulated run (default {})", seed));
 }
 
+std::string profile_help() {
+  return fmt::format("{}, or a JSON file (default {})", fmt::join(sim::Profile::names(), ", "),
+                     sim::Profile::kDefaultName);
+}
+
+Argument add_profile_option(Command command, sim::Profile& profile) {
+  const auto store = [&profile](const std::string& text) { profile = sim::Profile::load(text); };
+  return command.option("--profile", "NAME|FILE", store, profile_help());
+}
+
 Argument add_address(Command command, std::optional<Address>& address) {
   const auto store = [&address](const std::string& text) {
     const Result<Address> parsed = Address::parse(units::trim(text));

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "sim/profile.h"
 #include "tools/cli/command.h"
 #include "tools/units/units.h"
 #include "weir/address.h"
@@ -43,6 +44,8 @@ Argument add_size(Command command, const std::string& name, Target& target, Rang
 std::string_view choose(const std::string& text, std::initializer_list<std::string_view> words);
 
 Argument add_seed(Command command, std::uint64_t& seed);
+Argument add_profile_option(Command command, sim::Profile& profile);
+std::string profile_help();
 Argument add_address(Command command, std::optional<Address>& address);
 void add_socket_sizes(Command command, Options& sizes);
 

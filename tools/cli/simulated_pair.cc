@@ -17,6 +17,7 @@ sim::Counters run_pair(const PairSettings& settings, const Role& client, const R
   sim::Cluster cluster({
       .seed = settings.seed,
       .adversity = settings.faults ? sim::Adversity::draw(settings.seed) : sim::Adversity{},
+      .profile = settings.profile,
   });
   const sim::HostId server_host = cluster.add_host("192.0.2.1");
   const sim::HostId client_host = cluster.add_host("192.0.2.2");

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "sim/counters.h"
+#include "sim/profile.h"
 #include "weir/stack.h"
 
 namespace weir::cli {
@@ -12,6 +13,7 @@ struct PairSettings {
   std::uint64_t seed = 1;
   bool faults = false;  // The survivable ones, in a mix that the seed picks.
   Options sizes;        // Of both ends.
+  sim::Profile profile{};
 };
 
 using Role = std::function<void(Stack&, Socket&)>;

@@ -7,6 +7,9 @@ namespace weir::cli {
 
 void add_demo(Command weir);  // What `weir` does with no subcommand.
 void add_copy(Command sim);
+void add_perftest(Command sim);
+void add_validate(Command sim);
+void add_profile(Command sim);
 
 void add_cat(Command weir);
 void add_bench(Command weir);

@@ -113,10 +113,14 @@ void add_bench(Command weir) {
   add_address(command, bench.address);
   command.flag("-l,--listen", bench.listen, "Answer one client there");
   const Argument seed = add_seed(command, bench.settings.seed);
+  const Argument profile = add_profile_option(command, bench.settings.profile);
   command.offer_json();
   add_plan(command, bench.plan);
   add_socket_sizes(command, bench.settings.sizes);
-  command.action([command, seed, &bench] {
+  command.action([command, seed, profile, &bench] {
+    if (!bench.simulated && profile.was_given()) {
+      throw UsageError("only the simulator takes a profile; drop --profile, or use --backend sim");
+    }
     check(bench, seed.was_given());
     run(bench, command.wants_json());
     return 0;

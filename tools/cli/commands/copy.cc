@@ -56,6 +56,7 @@ void add_copy(Command sim) {
   command.positional("IN", copy.in, "File to read, or - for standard input").required();
   command.positional("OUT", copy.out, "File to write, or - for standard output").required();
   add_seed(command, copy.settings.seed);
+  add_profile_option(command, copy.settings.profile);
   command.flag("--faults", copy.settings.faults,
                "Delay, lose, repeat and reorder all that RDMA's rules allow");
   command.offer_json();
