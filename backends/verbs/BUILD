@@ -83,6 +83,7 @@ weir_library(
         ":api",
         ":posix_runtime",
         ":transport",
+        "//backends/status",
         "//core/socket",
     ],
     alwayslink = True,

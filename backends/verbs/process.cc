@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "backends/status/directory.h"
 #include "backends/verbs/posix_runtime.h"
 #include "backends/verbs/transport.h"
 #include "weir/verbs.h"
@@ -15,7 +16,8 @@ namespace {
 struct Backend {
   PosixRuntime runtime;
   Transport transport;
-  sockets::Progress progress{transport, runtime};
+  status::Directory directory;
+  sockets::Progress progress{transport, runtime, {}, &directory};
   Backend* parents = nullptr;  // Only so that a leak checker finds it.
 };
 

@@ -92,6 +92,11 @@ std::optional<Status> Stream::confirm_delivery() {
   return std::nullopt;
 }
 
+void Stream::probe() {
+  progress();
+  if (status_ && !is_finished() && send_queue_.free_for_data() != 0) post_empty_signalled_write();
+}
+
 void Stream::on_disconnected(Status device_error) {
   if (link_ != Link::kDown) {
     link_ = Link::kDown;

@@ -121,6 +121,9 @@ class Stream {
   // be lost, or nothing if a completion is still to tell.
   std::optional<Status> confirm_delivery();
 
+  // A keep-alive, as rsockets sends it. The stream fails unless the peer's adapter acknowledges it.
+  void probe();
+
   // Makes sure of a wake-up if the stream has work that it could not do yet.
   void settle() {
     if (has_unfinished_work() && !wakeup_.is_watching() && !waits_for_look()) watch();

@@ -320,6 +320,16 @@ TEST_F(StreamTest, AnOrderlyEndCountsEvenBehindAFailedRequest) {
   EXPECT_FALSE(stream_.confirm_delivery().value());
 }
 
+TEST_F(StreamTest, AProbeThatIsNotAnsweredEndsAnIdleStream) {
+  start();
+  stream_.probe();
+  complete(queues_.posted.at(0), CompletionStatus::kRetriesExceeded);
+  stream_.progress();
+  ASSERT_TRUE(stream_.wants_disconnect());
+  stream_.on_disconnected();
+  EXPECT_EQ(stream_.status().error().code(), std::errc::timed_out);
+}
+
 TEST_F(StreamTest, ABareDisconnectIsAReset) {
   start();
   stream_.on_disconnected();

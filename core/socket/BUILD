@@ -21,7 +21,11 @@ weir_library(
 
 weir_library(
     name = "gauges",
-    hdrs = ["gauges.h"],
+    hdrs = [
+        "directory.h",
+        "gauges.h",
+    ],
+    deps = ["//core/transport:values"],
 )
 
 weir_library(

@@ -7,6 +7,7 @@
 
 #include "core/protocol/errors.h"
 #include "core/protocol/referral.h"
+#include "core/socket/deadline.h"
 #include "core/socket/errors.h"
 #include "core/socket/listening_port.h"
 
@@ -78,6 +79,7 @@ void Connection::on_deadline() {
   const Lock lock = locked();
   const transport::Time now = runtime_.now();
   if (state_ != State::kGone && now >= next_look_) look(now - next_look_);
+  if (state_ != State::kGone && now >= next_probe_) probe();
   if (state_ != State::kGone && now >= deadline_) on_time_out();
   if (state_ != State::kGone) schedule();
 }
@@ -95,6 +97,22 @@ void Connection::plan_look(Duration wait) {
   const Tuning& tuning = progress_.tuning();
   next_look_ = runtime_.now() + std::clamp(wait, tuning.shortest_look, tuning.longest_look);
   schedule();
+}
+
+void Connection::keep_alive(Duration interval) {
+  const Lock lock = locked();
+  if (state_ != State::kOpen || std::exchange(probe_interval_, interval) == interval) return;
+  next_probe_ = deadline_after(runtime_.now(), interval);
+  schedule();
+}
+
+// Whoever sleeps on the connection has armed it, and so hears if the probe fails.
+void Connection::probe() {
+  next_probe_ = transport::kNever;
+  if (state_ != State::kOpen) return;
+  stream_->probe();
+  if (stream_->status()) next_probe_ = deadline_after(runtime_.now(), probe_interval_);
+  settle();
 }
 
 void Connection::on_time_out() {
@@ -177,6 +195,10 @@ Status Connection::advance_set_up(const Event& event) {
 
   // A quick peer may have connected, sent and left before the acceptor hears of any of it.
   state_ = State::kOpen;
+  if (Directory* const directory = progress_.directory()) {
+    line_ = directory->list_connection(local_address_, peer_address_);
+    gauges_ = line_->gauges();
+  }
   if (event.kind == EventKind::kDisconnected) {
     disconnect();
   } else {
@@ -262,7 +284,9 @@ void Connection::set_deadline(Duration from_now) {
   schedule();
 }
 
-void Connection::schedule() { progress_.set_deadline(id_, std::min(deadline_, next_look_)); }
+void Connection::schedule() {
+  progress_.set_deadline(id_, std::min({deadline_, next_look_, next_probe_}));
+}
 
 void Connection::start_reset(Duration patience) {
   state_ = State::kResetting;
@@ -279,6 +303,7 @@ void Connection::release(Error reason) {
   error_ = reason;
   if (stream_) queue_pair_->disconnect();
   stream_.reset();
+  line_.reset();
   memory_ = {};
   queue_pair_.reset();
   wake_waiters();

@@ -90,6 +90,9 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   // Keeps `gauges` current until it is called with others, or with null.
   void report_to(Gauges* gauges);
 
+  // Probes the peer's adapter at this interval, or for kForever no longer.
+  void keep_alive(Duration interval);
+
   // riomap, riounmap and riowrite. `memory` is the peer's to write until unmap() or close().
   Status map(Bytes memory, std::uint64_t offset);
   Status unmap(Bytes memory);
@@ -137,6 +140,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   void on_stream_event(const transport::Event& event);
   void look(Duration lateness);
   void plan_look(Duration wait = {});
+  void probe();
   void on_time_out();
   void disconnect(Status device_error = {});
   void tend_link();
@@ -199,6 +203,9 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   bool is_shrink_scheduled_ = false;
   transport::Time deadline_ = transport::kNever;
   transport::Time next_look_ = transport::kNever;
+  transport::Time next_probe_ = transport::kNever;
+  Duration probe_interval_ = kForever;
+  std::unique_ptr<Directory::Line> line_;
   std::uint32_t unsent_at_last_deadline_ = 0;
   std::shared_ptr<ListeningPort> port_;  // While accepting.
 

@@ -33,7 +33,10 @@ ListeningPort::ListeningPort(Progress& progress, std::unique_ptr<transport::Acce
       local_address_(acceptor->local_address()),
       backlog_(static_cast<std::size_t>(backlog)),
       acceptor_(std::move(acceptor)),
-      settings_(settings) {}
+      settings_(settings) {
+  if (Directory* const directory = progress.directory())
+    line_ = directory->list_listener(local_address_);
+}
 
 Result<std::shared_ptr<Connection>> ListeningPort::accept() {
   Lock lock = locked();
@@ -140,6 +143,7 @@ void ListeningPort::close() {
   Lock lock = locked();
   if (!acceptor_) return;
   acceptor_.reset();
+  line_.reset();
   error_ = kNotOpen;
   const auto unaccepted = std::exchange(queue_, {});
   wake_waiters();

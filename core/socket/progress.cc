@@ -10,10 +10,12 @@ namespace weir::sockets {
 using transport::EndpointId;
 using transport::Time;
 
-Progress::Progress(transport::Transport& transport, transport::Runtime& runtime, Tuning tuning)
+Progress::Progress(transport::Transport& transport, transport::Runtime& runtime, Tuning tuning,
+                   Directory* directory)
     : transport_(transport),
       runtime_(runtime),
       tuning_(tuning),
+      directory_(directory),
       mutex_(runtime.make_mutex()),
       emptied_(runtime.make_condition()) {}
 

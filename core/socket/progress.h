@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/socket/buffer_policy.h"
+#include "core/socket/directory.h"
 #include "core/transport/runtime.h"
 #include "core/transport/transport.h"
 #include "weir/options.h"
@@ -45,7 +46,8 @@ class Progress {
   static constexpr Duration kExitDrainTime = std::chrono::seconds(10);
   static constexpr Duration kResetTime = std::chrono::seconds(1);
 
-  Progress(transport::Transport& transport, transport::Runtime& runtime, Tuning tuning = {});
+  Progress(transport::Transport& transport, transport::Runtime& runtime, Tuning tuning = {},
+           Directory* directory = nullptr);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
 
@@ -65,6 +67,7 @@ class Progress {
   [[nodiscard]] transport::Transport& transport() const { return transport_; }
   [[nodiscard]] transport::Runtime& runtime() const { return runtime_; }
   [[nodiscard]] const Tuning& tuning() const { return tuning_; }
+  [[nodiscard]] Directory* directory() const { return directory_; }
   [[nodiscard]] std::atomic<std::size_t>& grown_bytes() { return grown_bytes_; }  // See Rings.
   [[nodiscard]] std::shared_ptr<const bool> abandoned_flag() const { return is_abandoned_; }
 
@@ -106,6 +109,7 @@ class Progress {
   transport::Transport& transport_;
   transport::Runtime& runtime_;
   const Tuning tuning_;
+  Directory* const directory_;
   std::atomic<std::size_t> grown_bytes_ = 0;
   const std::shared_ptr<bool> is_abandoned_ =
       std::make_shared<bool>();  // Endpoints may outlive it.

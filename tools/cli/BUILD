@@ -133,7 +133,7 @@ weir_library(
     copts = UNOPTIMISED,
     deps = [
         "//tools/bazel:fmt",
-        "//tools/status",
+        "//backends/status",
     ],
 )
 

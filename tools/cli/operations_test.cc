@@ -128,6 +128,13 @@ TEST(Stat, PrintsATable) {
             "     0       0         2     1        -       -  tcp (no route)\n");
 }
 
+TEST(Stat, ShowsNoFigureThatIsNotKnown) {
+  status::Line line = three_sockets().back();
+  line.has_figures = false;
+  EXPECT_THAT(as_text({line}), ContainsRegex(":4000( +-){6} +tcp"));
+  EXPECT_THAT(as_json({line}), HasSubstr(R"("bytes_sent": null)"));
+}
+
 TEST(Stat, PrintsJson) {
   const std::string json = as_json(three_sockets());
   for (const char* part : {R"("version": 1)", R"("path": "rdma+tcp")", R"("bytes_sent": 1000)",

@@ -45,7 +45,9 @@ const char* path_of(const Line& line) {
 }
 
 bool has_peer(const Line& line) { return line.socket.state != State::kListening; }
-bool has_bytes(const Line& line) { return line.socket.state == State::kConnected; }
+bool has_bytes(const Line& line) {
+  return line.socket.state == State::kConnected && line.has_figures;
+}
 bool has_credits(const Line& line) { return has_bytes(line) && line.socket.path != Path::kTcp; }
 
 Row row_of(const Line& line) {
@@ -54,7 +56,8 @@ Row row_of(const Line& line) {
   };
   const status::Description& socket = line.socket;
   return {line.program,
-          fmt::format("{}/{}", line.pid, socket.descriptor),
+          fmt::format("{}/{}", line.pid,
+                      socket.descriptor < 0 ? "-" : std::to_string(socket.descriptor)),
           state_of(line),
           socket.local.to_string(),
           has_peer(line) ? socket.peer.to_string() : "*",
@@ -108,10 +111,10 @@ std::string as_json(const std::vector<Line>& sockets) {
     if (has_peer(line)) {
       item.update({{"peer", socket.peer.to_string()},
                    {"state", state_of(line)},
-                   {"bytes_sent", line.bytes_sent},
-                   {"bytes_received", line.bytes_received},
-                   {"unsent_bytes", line.unsent_bytes},
-                   {"unread_bytes", line.unread_bytes},
+                   {"bytes_sent", if_so(line.has_figures, line.bytes_sent)},
+                   {"bytes_received", if_so(line.has_figures, line.bytes_received)},
+                   {"unsent_bytes", if_so(line.has_figures, line.unsent_bytes)},
+                   {"unread_bytes", if_so(line.has_figures, line.unread_bytes)},
                    {"credits", if_so(has_credits(line), line.credits)},
                    {"credit_stalls", if_so(has_credits(line), line.credit_stalls)}});
     }

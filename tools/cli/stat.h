@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/status/listing.h"
+#include "backends/status/listing.h"
 
 namespace weir::cli {
 

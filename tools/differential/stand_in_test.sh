@@ -8,6 +8,8 @@ left_to_the_guest=(
   'fork.*' 'exec.*' 'passing.*' '*exit*' '*killed*' stdio.standard_streams_on_a_connection
   # It has one table of ports for both families.
   address.ipv6_only_listener_shares_its_port_with_ipv4
+  # This one needs more locked memory than hosts allow by default.
+  stream.two_megabytes_are_taken_before_any_is_read
   # This one needs the fallback.
   listen.clients_past_the_backlog_get_in_later
 )

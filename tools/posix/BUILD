@@ -27,7 +27,7 @@ weir_library(
         "//core/transport",
         "//tools/bazel:rdma_core",
         "//tools/settings",
-        "//tools/status",
+        "//backends/status",
     ],
     alwayslink = True,
 )

@@ -42,9 +42,9 @@ template <typename Byte>
       const std::span<Byte> piece(data, size);
       const Result<std::size_t> count = [&] {
         if constexpr (kSends) {
-          return connection->send({&piece, 1}, {.dont_wait = true});
+          return connection->send(piece, {.dont_wait = true});
         } else {
-          return connection->receive({&piece, 1}, {.dont_wait = true});
+          return connection->receive(piece, {.dont_wait = true});
         }
       }();
       if (count) [[likely]] {

@@ -15,12 +15,12 @@
 #include <optional>
 #include <vector>
 
+#include "backends/status/entry.h"
 #include "core/socket/connection.h"
 #include "core/socket/listening_port.h"
 #include "tools/posix/addresses.h"
 #include "tools/posix/file.h"
 #include "tools/posix/service.h"
-#include "tools/status/entry.h"
 
 namespace weir::posix {
 

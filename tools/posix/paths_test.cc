@@ -8,12 +8,12 @@
 #include <optional>
 #include <string>
 
+#include "backends/status/listing.h"
 #include "core/socket/listening_port.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/process.h"
 #include "tools/posix/sockets_test.h"
-#include "tools/status/listing.h"
 
 namespace weir::posix {
 namespace {

@@ -148,8 +148,9 @@ std::unique_ptr<Bell> Process::borrow_bell() {
 }
 
 void Process::return_bell(std::unique_ptr<Bell> bell) {
+  constexpr std::size_t kMostKept = 32;
   const std::scoped_lock lock(bells_mutex_);
-  if (bell->fd() >= 0) bells_.push_back(std::move(bell));
+  if (bell->fd() >= 0 && bells_.size() < kMostKept) bells_.push_back(std::move(bell));
 }
 
 bool Process::is_exiting_elsewhere() const {

@@ -48,7 +48,7 @@ class Process {
   Service& service() { return service_; }
   Fallbacks& fallbacks() { return fallbacks_; }
 
-  // Bells are kept for the next call that must sleep.
+  // Some bells are kept for the next call that must sleep.
   std::unique_ptr<Bell> borrow_bell();
   void return_bell(std::unique_ptr<Bell> bell);
 

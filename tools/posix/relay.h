@@ -12,10 +12,10 @@
 #include <memory>
 #include <optional>
 
+#include "backends/status/entry.h"
 #include "core/socket/connection.h"
 #include "tools/posix/addresses.h"
 #include "tools/posix/service.h"
-#include "tools/status/entry.h"
 
 namespace weir::posix {
 

@@ -193,6 +193,7 @@ void Socket::publish(status::State state, status::Path path, const char* reason)
 void Socket::establish(std::shared_ptr<sockets::Connection> connection) {
   publish(status::State::kConnected, status::Path::kRdma);
   connection->report_to(entry_.gauges());
+  if (options_.keep_alive != kForever) connection->keep_alive(options_.keep_alive);
   link_.emplace(std::move(connection));
   update_lane();
   enter(Stage::kLinked);

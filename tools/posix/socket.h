@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "backends/status/entry.h"
 #include "core/socket/settings.h"
 #include "tools/posix/addresses.h"
 #include "tools/posix/answer.h"
@@ -17,7 +18,6 @@
 #include "tools/posix/relay.h"
 #include "tools/posix/socket_options.h"
 #include "tools/posix/waiting.h"
-#include "tools/status/entry.h"
 
 namespace weir::posix {
 

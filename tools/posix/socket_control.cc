@@ -27,6 +27,12 @@ std::size_t buffer_bytes(const void* value) {
                     Options::kMaxBufferBytes);
 }
 
+// Zero for none. The kernel knows the default.
+int keep_alive_seconds(int fd) {
+  return int_option(fd, SOL_SOCKET, SO_KEEPALIVE) != 0 ? int_option(fd, IPPROTO_TCP, TCP_KEEPIDLE)
+                                                       : 0;
+}
+
 int copy_option(int option, void* value, socklen_t* length) {
   *length = std::min<socklen_t>(*length, sizeof option);
   if (*length != 0) std::memcpy(value, &option, *length);
@@ -49,6 +55,12 @@ Answer Socket::set_option(int fd, int level, int name, const void* value, sockle
   options_.record(level, name, {static_cast<const std::byte*>(value), value ? length : 0});
   if (stage_ == Stage::kRelayed && did_reset != resets_on_close()) {
     tell_relay(did_reset ? Relay::Request::kDrainOnClose : Relay::Request::kResetOnClose);
+  }
+  if ((level == SOL_SOCKET && name == SO_KEEPALIVE) ||
+      (level == IPPROTO_TCP && name == TCP_KEEPIDLE)) {
+    const int seconds = with_stand_in(fd, keep_alive_seconds);
+    options_.keep_alive = seconds > 0 ? std::chrono::seconds(seconds) : kForever;
+    if (link_ && link_->connection()) link_->connection()->keep_alive(options_.keep_alive);
   }
   if (level != SOL_SOCKET) return 0;
   if (name == SO_RCVLOWAT) {

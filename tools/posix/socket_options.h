@@ -28,6 +28,7 @@ class SocketOptions {
   // These few bear on an RDMA connection.
   Duration send_timeout = kForever;
   Duration receive_timeout = kForever;
+  Duration keep_alive = kForever;  // TCP_KEEPIDLE, if SO_KEEPALIVE is on.
   std::size_t low_water = 1;
   std::optional<Duration> linger;
 

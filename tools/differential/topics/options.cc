@@ -184,6 +184,15 @@ CASE(option, cork_releases_its_bytes) {
   see_recv(server, 12, MSG_WAITALL);
 }
 
+CASE(option, keep_alives_leave_the_stream_alone) {
+  const auto [client, server] = connected();
+  SEE(set_option(client, SOL_SOCKET, SO_KEEPALIVE, 1));
+  SEE(set_option(client, IPPROTO_TCP, TCP_KEEPIDLE, 1));
+  pollfd entries[] = {{client, POLLIN, 0}, {server, POLLIN, 0}};
+  SEE(poll(entries, 2, 1200));
+  see_exchange(client, server);
+}
+
 CASE(option, low_water_mark) {
   const Pair pair = connected();
   deliver(pair.client, pair.server, "ab");

@@ -98,6 +98,16 @@ CASE(stream, both_ends_fill_before_either_reads) {
   SEE(receives_pattern(client, from_server));
 }
 
+// As a program does that writes its whole request to an echoing server before it reads.
+CASE(stream, two_megabytes_are_taken_before_any_is_read) {
+  constexpr std::size_t kSize = 2'000'000;
+  const Pair pair = connected();
+  const Thread server([&] { echo(pair.server); });
+  send_pattern(pair.client, kSize);
+  SEE(receives_pattern(pair.client, kSize));
+  MUST(shutdown(pair.client, SHUT_WR));
+}
+
 CASE(stream, peek_leaves_the_bytes) {
   const auto [client, server] = connected();
   deliver(client, server, "abcdef");

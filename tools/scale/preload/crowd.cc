@@ -15,6 +15,7 @@
 #include <iterator>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "tools/scale/preload/plain.h"
 
@@ -139,9 +140,12 @@ class Child {
   }
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
-  ~Child() {
+  ~Child() { stop(); }
+
+  void stop() {
+    if (pid_ == 0) return;
     kill(pid_, SIGKILL);
-    waitpid(pid_, nullptr, 0);
+    waitpid(std::exchange(pid_, 0), nullptr, 0);
   }
 
   [[nodiscard]] Footprint footprint() const {
@@ -181,6 +185,10 @@ struct Pair {
         }) {
     open(1);  // What only the first connection costs is left out.
   }
+
+  Pair(const Pair&) = delete;
+  Pair& operator=(const Pair&) = delete;
+  ~Pair() { server.stop(); }  // First, as it would complain of its client's end.
 
   // Returns the seconds that it took. After none, both ends turn to epoll.
   double open(int count) const {  // NOLINT(modernize-use-nodiscard)

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/status/description.h"
+#include "backends/status/description.h"
 
 namespace weir::status {
 
@@ -22,6 +22,8 @@ struct Line {
   std::uint32_t credits = 0;
   std::uint32_t unread_bytes = 0;
   std::uint32_t unsent_bytes = 0;
+
+  bool has_figures = true;  // False for a TCP connection that the kernel does not tell of.
 };
 
 // Every published Entry that the caller may read: its own processes', or for root everyone's. In

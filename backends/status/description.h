@@ -20,7 +20,7 @@ enum class Path : std::uint8_t {
 struct Description {
   static constexpr std::size_t kMaxReasonBytes = 111;
 
-  int descriptor = -1;
+  int descriptor = -1;  // A socket of the C++ API has none.
   State state = State::kConnected;
   Path path = Path::kRdma;
   Address local{};

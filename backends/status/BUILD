@@ -1,6 +1,9 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
-package(default_visibility = ["//tools:__subpackages__"])
+package(default_visibility = [
+    "//backends/verbs:__pkg__",
+    "//tools:__subpackages__",
+])
 
 weir_library(
     name = "status",
@@ -11,6 +14,7 @@ weir_library(
     ],
     hdrs = [
         "description.h",
+        "directory.h",
         "entry.h",
         "listing.h",
     ],

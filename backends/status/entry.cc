@@ -1,4 +1,4 @@
-#include "tools/status/entry.h"
+#include "backends/status/entry.h"
 
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -11,7 +11,7 @@
 #include <mutex>
 #include <vector>
 
-#include "tools/status/segment.h"
+#include "backends/status/segment.h"
 
 namespace weir::status {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/status/listing.h"
+#include "backends/status/listing.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
@@ -16,7 +16,7 @@
 #include <fstream>
 #include <optional>
 
-#include "tools/status/segment.h"
+#include "backends/status/segment.h"
 
 namespace weir::status {
 namespace {
@@ -62,9 +62,10 @@ void store_end(const Address& address, __be16& port, __be32* host) {
   }
 }
 
-// Weir is not on the path of a TCP connection, so the kernel has its figures. They stay zero for
-// one in another network namespace.
+// Weir is not on the path of a TCP connection, so the kernel has its figures. It gives none
+// without its tcp_diag module, or for another network namespace.
 void add_tcp_figures(int netlink, Line& line) {
+  line.has_figures = false;
   struct {
     nlmsghdr header;
     inet_diag_req_v2 body;
@@ -90,6 +91,7 @@ void add_tcp_figures(int netlink, Line& line) {
   if (bytes < 0 || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) return;
   if (reply.body.id.idiag_dport != id.idiag_dport) return;  // It is gone; this is its listener.
 
+  line.has_figures = true;
   line.unread_bytes = reply.body.idiag_rqueue;
   line.unsent_bytes = reply.body.idiag_wqueue;
   ssize_t left = bytes - static_cast<ssize_t>(NLMSG_LENGTH(sizeof reply.body));

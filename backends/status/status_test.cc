@@ -11,8 +11,8 @@
 #include <sstream>
 #include <thread>
 
-#include "tools/status/entry.h"
-#include "tools/status/listing.h"
+#include "backends/status/entry.h"
+#include "backends/status/listing.h"
 
 namespace weir::status {
 namespace {
@@ -180,6 +180,11 @@ TEST(Listing, AsksTheKernelForTheFiguresOfTcp) {
   EXPECT_EQ(line.bytes_received, 5);
   EXPECT_EQ(line.unread_bytes, 4);
   EXPECT_EQ(line.bytes_sent, 2);
+  EXPECT_TRUE(line.has_figures);
+
+  entry.publish(
+      {server, State::kConnected, Path::kTcp, address, address.with_port(1), "no device"});
+  EXPECT_FALSE(lines_of(getpid()).at(0).has_figures);
   for (const int descriptor : {listener, client, server}) close(descriptor);
 }
 

@@ -10,8 +10,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "backends/status/description.h"
 #include "core/socket/gauges.h"
-#include "tools/status/description.h"
 
 namespace weir::status {
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "backends/status/description.h"
 #include "core/socket/gauges.h"
-#include "tools/status/description.h"
 
 namespace weir::status {
 

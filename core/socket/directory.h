@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "core/socket/gauges.h"
+#include "weir/address.h"
+
+namespace weir::sockets {
+
+// Where a host lists its endpoints for others to see. Any task may call it.
+class Directory {
+ public:
+  // The endpoint is listed for as long as this lives.
+  class Line {
+   public:
+    virtual ~Line() = default;
+    virtual Gauges* gauges() = 0;  // May be null.
+  };
+
+  virtual ~Directory() = default;
+
+  virtual std::unique_ptr<Line> list_listener(const Address& local) = 0;
+  virtual std::unique_ptr<Line> list_connection(const Address& local, const Address& peer) = 0;
+};
+
+}  // namespace weir::sockets
