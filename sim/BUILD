@@ -81,8 +81,13 @@ weir_test(
     name = "model_test",
     srcs = [
         "adapter_test.cc",
+        "profile_test.cc",
         "test_rig.h",
         "wqe_test.cc",
     ],
+    data = glob([
+        "profiles/*.json",
+        "testdata/*.json",
+    ]),
     deps = [":model"],
 )

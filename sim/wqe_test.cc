@@ -17,7 +17,7 @@ std::array<std::uint8_t, sizeof(T)> bytes_of(const T& value) {
   return std::bit_cast<std::array<std::uint8_t, sizeof(T)>>(value);
 }
 
-Wqe decode(std::array<std::uint8_t, 128> ring, std::uint32_t offset = 0) {
+Wqe decode(std::array<std::uint8_t, 128> ring, Service service = Service::kReliable) {
   return decode_wqe(mlx5::Ring(std::as_writable_bytes(std::span(ring))), offset,
                     Service::kReliable);
 }
@@ -38,6 +38,26 @@ TEST(Formats, AddressSegmentsAreRdmaCores) {
   EXPECT_EQ(bytes_of(mlx5::DataSegment{0x1122, 0x3344, kAddress}), bytes_of(data));
   EXPECT_EQ(bytes_of(mlx5::RemoteSegment{kAddress, 0x3344, 0}),
             bytes_of(mlx5_wqe_raddr_seg{htobe64(kAddress), htobe32(0x3344), 0}));
+}
+
+TEST(Formats, AtomicAndDatagramSegmentsAreRdmaCores) {
+  EXPECT_EQ(bytes_of(mlx5::AtomicSegment{1, 2}),
+            bytes_of(mlx5_wqe_atomic_seg{htobe64(1), htobe64(2)}));
+
+  mlx5_wqe_datagram_seg theirs{};
+  theirs.av.key.qkey.qkey = htobe32(0x11223344);
+  theirs.av.dqp_dct = htobe32(0x556677 | MLX5_EXTENDED_UD_AV);
+  theirs.av.rlid = htobe16(0x8899);
+  const mlx5::DatagramSegment ours{0x11223344, 0,      0x556677 | mlx5::DatagramSegment::kExtended,
+                                   0,          0x8899, {}};
+  EXPECT_EQ(bytes_of(ours), bytes_of(theirs));
+}
+
+TEST(Formats, OpcodesAndFlagsAreRdmaCores) {
+  EXPECT_EQ(static_cast<int>(Opcode::kRead), MLX5_OPCODE_RDMA_READ);
+  EXPECT_EQ(static_cast<int>(Opcode::kCompareSwap), MLX5_OPCODE_ATOMIC_CS);
+  EXPECT_EQ(static_cast<int>(Opcode::kFetchAdd), MLX5_OPCODE_ATOMIC_FA);
+  EXPECT_EQ(mlx5::ControlSegment::kFenced, MLX5_WQE_CTRL_FENCE);
 }
 
 TEST(Formats, CqeFieldsLieWhereRdmaCoreHasThem) {
@@ -75,6 +95,20 @@ TEST(Wqe, DecodesAnInlineSend) {
   EXPECT_EQ(wqe.blocks, 2);
   EXPECT_EQ(wqe.length, 45U);
   EXPECT_EQ(wqe.inline_offset, 20U);
+}
+
+TEST(Wqe, EachServiceTakesOnlyItsOwnVerbs) {
+  const std::array<std::uint8_t, 128> write{0, 0, 0, 0x08, 0, 0, 5, 2};
+  const std::array<std::uint8_t, 128> read{0, 0, 0, 0x10, 0, 0, 5, 2};
+  const std::array<std::uint8_t, 128> addressed_write{0, 0, 0, 0x08, 0, 0, 5, 4};
+  EXPECT_EQ(decode(write, Service::kUnreliable).syndrome, Syndrome::kNone);
+  EXPECT_EQ(decode(read).syndrome, Syndrome::kNone);
+  EXPECT_EQ(decode(read, Service::kUnreliable).syndrome, Syndrome::kLocalOperation);
+  EXPECT_EQ(decode(addressed_write, Service::kDatagram).syndrome, Syndrome::kLocalOperation);
+}
+
+TEST(Wqe, AnAtomicNeedsAWordToFill) {
+  EXPECT_EQ(decode({0, 0, 0, 0x12, 0, 0, 5, 3}).syndrome, Syndrome::kLocalLength);
 }
 
 TEST(Wqe, RefusesWhatIsMalformed) {

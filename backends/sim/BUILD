@@ -81,12 +81,14 @@ weir_library(
 weir_test(
     name = "sim_test",
     srcs = [
+        "rig_test.cc",
         "runtime_test.cc",
         "simulation_test.cc",
         "world_test.cc",
     ],
     deps = [
         ":cluster",
+        ":rig",
         ":world",
     ],
 )
