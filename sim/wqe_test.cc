@@ -18,8 +18,7 @@ std::array<std::uint8_t, sizeof(T)> bytes_of(const T& value) {
 }
 
 Wqe decode(std::array<std::uint8_t, 128> ring, Service service = Service::kReliable) {
-  return decode_wqe(mlx5::Ring(std::as_writable_bytes(std::span(ring))), offset,
-                    Service::kReliable);
+  return decode_wqe(mlx5::Ring(std::as_writable_bytes(std::span(ring))), 0, service);
 }
 
 TEST(Formats, ControlSegmentIsRdmaCores) {

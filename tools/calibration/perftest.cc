@@ -176,10 +176,11 @@ std::vector<std::uint32_t> Test::sweep() const {
 Figures perftest(const Test& test, std::uint32_t bytes, const sim::Profile& profile,
                  const sim::Observer& observer) {
   if (test.verb == Verb::kAtomic && bytes != transport::kAtomicBytes) {
-    throw std::invalid_argument(fmt::format("an atomic is 8 bytes, not {}", bytes));
+    throw std::invalid_argument(fmt::format("an atomic cannot be {} bytes; give 8", bytes));
   }
   if (bytes == 0 || bytes > kMaxMessageBytes) {
-    throw std::invalid_argument(fmt::format("a message is 1 byte to 8 MiB, not {} bytes", bytes));
+    throw std::invalid_argument(
+        fmt::format("a message cannot be {} bytes; give 1 to 8 MiB", bytes));
   }
   const std::uint32_t most_inline = inline_limit(test, profile);
   sim::RigSettings settings{

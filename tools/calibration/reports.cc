@@ -11,6 +11,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr int kJsonVersion = 1;
+
 const char* name_of(Measurement::Use use) {
   constexpr std::array kNames{"fitted", "held out", "noisy"};
   return kNames.at(static_cast<std::size_t>(use));
@@ -77,7 +79,7 @@ std::string as_text(const PerftestReport& report) {
 }
 
 std::string as_json(const PerftestReport& report) {
-  Json json{{"test", report.test.name()}, {"profile", report.profile}};
+  Json json{{"version", kJsonVersion}, {"test", report.test.name()}, {"profile", report.profile}};
   for (const Figures& figures : report.figures) {
     if (report.is_sweep) {
       json["results"].push_back(json_of(report.test, figures));
@@ -128,7 +130,7 @@ std::string as_text(const Validation& validation) {
 }
 
 std::string as_json(const Validation& validation) {
-  Json json{{"holds", validation.holds()}};
+  Json json{{"version", kJsonVersion}, {"holds", validation.holds()}};
   for (const Summary& summary : validation.summaries) {
     json["summaries"].push_back({{"profile", summary.profile},
                                  {"latency", json_of(summary.latency)},

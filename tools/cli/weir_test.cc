@@ -52,6 +52,30 @@ TEST_F(Weir, HasAVersionAndHelpWithExamples) {
   }
 }
 
+TEST_F(Weir, RunsPerftestOnAProfileThatWasPrintedAndEdited) {
+  const std::string test = "weir sim perftest ib_write_bw --bytes 64k ";
+  succeeds("weir sim profile connectx-6 >same.json");
+  succeeds("sed '/rate_gbps/s/200/50/; s/$/\\r/' same.json >slow.json");
+  EXPECT_EQ(succeeds(test + "--profile same.json"), succeeds(test + "--profile ConnectX-6"));
+  EXPECT_THAT(succeeds(test + "--profile slow.json --json"),
+              ContainsRegex("\"bytes_per_second\": 62[0-9]{8}\\."));
+  EXPECT_THAT(succeeds("weir sim perftest ib_atomic_lat --bytes 8 --json"),
+              ContainsRegex("\"latency_us\": 2\\."));
+  EXPECT_THAT(succeeds("weir sim perftest ib_read_lat"), HasSubstr("8388608"));
+  EXPECT_NE(succeeds("weir sim copy in out --profile slow.json --json"),
+            succeeds("weir sim copy in out --profile same.json --json"));
+
+  EXPECT_THAT(succeeds("weir sim validate --profile same.json"), HasSubstr("The bounds hold"));
+  EXPECT_EQ(shell("weir sim validate --profile slow.json").status, 1);
+
+  succeeds("sed s/lanes/lans/ same.json >bad.json");
+  fails(test + "--profile bad.json", 2, "bad.json: unknown key \"lans\" in pcie");
+  fails("weir sim profile connectx-4", 2, "use connectx-2");
+  fails("weir sim perftest ib_write", 2, "use ib_write_lat");
+  fails("weir sim perftest ib_atomic_bw --bytes 4", 2, "give 8");
+  fails("weir bench --backend verbs --profile connectx-2", 2, "drop --profile");
+}
+
 TEST_F(Weir, RefusesBadUsage) {
   fails("weir frobnicate", 2, "frobnicate; see 'weir --help'");
   fails("weir sim cpy in out", 2, "there is no subcommand cpy; see 'weir sim --help'");
