@@ -72,8 +72,10 @@ CopyReport stream(const Ends& ends, const PairSettings& settings) {
       sent.add(piece);
       socket.send(piece).value();
     }
-    socket.shutdown(Shutdown::kSend).value();
+    // In this order: a receiver that has seen the end closes, and then repeats no ACK that was
+    // lost.
     socket.drain().value();
+    socket.shutdown(Shutdown::kSend).value();
     tally(socket.statistics());
     report.settings.sizes = socket.options();
   };

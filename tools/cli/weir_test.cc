@@ -123,6 +123,14 @@ TEST_F(Weir, CopiesFilesOfAnyLengthWithAnySizes) {
     cmp part out)");
 }
 
+TEST_F(Weir, CopiesAlthoughTheLastAckIsLost) {
+  succeeds(R"(
+    head -c 30007 in >small
+    for seed in 9 46 94 96 $(seq 20 40); do
+      weir sim copy small out --faults --seed $seed --sndbuf 4099 --rcvbuf 5003 --json
+    done)");
+}
+
 TEST_F(Weir, CopiesThroughFaults) {
   const std::string reports = succeeds(R"(
     for seed in $(seq 12); do
