@@ -116,6 +116,23 @@ class AllSignalsBlocked {
 
 }  // namespace
 
+// A reading of the clock stands for the host's speed. The quickest of several was not interrupted.
+transport::Duration suitable_spin() {
+  using namespace std::chrono_literals;
+  static constexpr int kReadings = 16;
+  static constexpr int kReadingsToASpin = 2400;
+  static const transport::Duration kSpin = [] {
+    transport::Duration quickest = 1s;
+    for (int round = 0; round < 8; ++round) {
+      const Time start = monotonic_now();
+      for (int i = 1; i < kReadings; ++i) monotonic_now();
+      quickest = std::min(quickest, monotonic_now() - start);
+    }
+    return std::clamp<transport::Duration>(quickest * kReadingsToASpin / kReadings, 50us, 400us);
+  }();
+  return kSpin;
+}
+
 Time PosixRuntime::now() { return monotonic_now(); }
 
 std::unique_ptr<transport::Mutex> PosixRuntime::make_mutex() { return std::make_unique<Mutex>(); }

@@ -20,4 +20,9 @@ class PosixRuntime final : public transport::Runtime {
   void charge(std::size_t /*copied_bytes*/) override {}
 };
 
+// How long a caller on this host should poll before it sleeps. A slow host, such as an emulated
+// one, gets longer. Otherwise one end of a ping-pong falls asleep, its late reply puts the other to
+// sleep, and they never recover.
+transport::Duration suitable_spin();
+
 }  // namespace weir::verbs

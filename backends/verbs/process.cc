@@ -17,7 +17,7 @@ struct Backend {
   PosixRuntime runtime;
   Transport transport;
   status::Directory directory;
-  sockets::Progress progress{transport, runtime, {}, &directory};
+  sockets::Progress progress{transport, runtime, {.spin = suitable_spin()}, &directory};
   Backend* parents = nullptr;  // Only so that a leak checker finds it.
 };
 

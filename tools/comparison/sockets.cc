@@ -1,6 +1,7 @@
 // Unmodified programs on a verbs device: under each preload, on TCP, and beside perftest.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "tools/comparison/command.h"
@@ -84,11 +85,13 @@ class Hosts {
   // A preload that fell back to TCP would give figures all the same.
   [[nodiscard]] std::string run_client(const Carrier& carrier, const std::string& command) const {
     const auto tcp_sockets = [this] {
-      return output_of(fmt::format("ss -Htna state connected 'port = :{}' | wc -l", port_));
+      return std::ranges::count(
+          output_of(fmt::format("ss -Htn state connected 'sport = :{0} or dport = :{0}'", port_)),
+          '\n');
     };
-    const int before = std::stoi(tcp_sockets());
+    const auto before = tcp_sockets();
     std::string printed = output_of(kPatience + command);
-    if (carrier.is_rdma && std::stoi(tcp_sockets()) > before) {
+    if (carrier.is_rdma && tcp_sockets() > before) {
       throw std::runtime_error(carrier.name + " went by TCP; run 'weir doctor' on both hosts");
     }
     return printed;

@@ -49,7 +49,7 @@ bool may_accelerate() {
   return kMay;
 }
 
-Duration spin_time() { return settings::current().spin.value_or(sockets::Tuning{}.spin); }
+Duration spin_time() { return settings::current().spin.value_or(verbs::suitable_spin()); }
 
 bool has_other_threads() {
   constexpr nlink_t kDotAndDotDot = 2;
@@ -72,6 +72,7 @@ class Process::Runtime final : public transport::Runtime {
     return posix_.make_condition();
   }
   void pause() override { posix_.pause(); }
+  bool charges() const override { return false; }
   void charge(std::size_t /*copied_bytes*/) override {}
 
   std::unique_ptr<transport::Task> spawn(const char* name, std::function<void()> body) override {
