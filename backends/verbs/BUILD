@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary", "weir_library")
+load("//tools/bazel:rules.bzl", "HOT", "UNOPTIMISED", "weir_binary", "weir_library")
 
 filegroup(
     name = "public_headers",
@@ -53,6 +53,7 @@ weir_library(
         "transport.cc",
     ],
     hdrs = ["transport.h"],
+    copts = HOT,
     visibility = [
         "//props:__subpackages__",
         "//tools:__subpackages__",

@@ -25,7 +25,8 @@ using transport::Time;
 using transport::Wake;
 
 // It spins first, because the progress thread's visits to a busy socket are shorter than a sleep.
-class Mutex final : public transport::Mutex {
+// It has a cache line to itself, so that threads on different sockets share none.
+class alignas(64) Mutex final : public transport::Mutex {
  public:
   Mutex() : transport::Mutex(kFree) {}
 

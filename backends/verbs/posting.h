@@ -116,7 +116,8 @@ int post_as_chain(ibv_qp& pair, const AnyBatch& batch) {
   std::array<ibv_sge, AnyBatch::kMaxRequests> entries;
   std::size_t count = 0;
   batch.for_each([&](const auto& verb, const transport::Payload& payload) {
-    entries[count] = scatter_entry(payload.data, payload.length, payload.key);
+    entries[count] =
+        scatter_entry(payload.data, payload.length, payload.is_inline ? 0 : payload.key);
     ibv_send_wr& request = requests[count];  // Not cleared: only the opcode's own fields are read.
     request.wr_id = verb.id;
     request.next = nullptr;

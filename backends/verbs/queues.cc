@@ -63,19 +63,18 @@ ibv_qp_type type_of(Service service) {
   }
 }
 
-inline Completion translate(const ibv_wc& raw) {
-  Completion completion{raw.wr_id, 0, 0, CompletionStatus::kSuccess, CompletionKind::kRequest};
-  if (raw.status != IBV_WC_SUCCESS) {
-    completion.status = translate_failure(raw.status);  // The opcode and length are garbage.
-  } else if (raw.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
-    completion.kind = CompletionKind::kReceivedWriteWithImm;
-    completion.length = raw.byte_len;
-    completion.immediate = ntohl(raw.imm_data);
-  } else if ((raw.opcode & IBV_WC_RECV) != 0) {
-    completion.kind = CompletionKind::kReceivedSend;
-    completion.length = raw.byte_len;
-  }
-  return completion;
+// Field by field: a Completion that is built aside and then copied stalls the processor.
+inline void translate(const ibv_wc& raw, Completion& completion) {
+  const bool succeeded = raw.status == IBV_WC_SUCCESS;  // If not, only the id is more than garbage.
+  const bool is_receive = succeeded && (raw.opcode & IBV_WC_RECV) != 0;
+  const bool has_immediate = is_receive && raw.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
+  completion.id = raw.wr_id;
+  completion.length = is_receive ? raw.byte_len : 0;
+  completion.immediate = has_immediate ? ntohl(raw.imm_data) : 0;
+  completion.status = succeeded ? CompletionStatus::kSuccess : translate_failure(raw.status);
+  completion.kind = has_immediate ? CompletionKind::kReceivedWriteWithImm
+                    : is_receive  ? CompletionKind::kReceivedSend
+                                  : CompletionKind::kRequest;
 }
 
 }  // namespace
@@ -193,7 +192,7 @@ Result<std::size_t> Queues::poll(std::span<Completion> completions) {
   const int found = ibv_poll_cq(completions_.get(), wanted, raw.data());
   if (found < 0) return transport::kDeviceFailed;
   const auto taken = static_cast<std::size_t>(found);
-  for (std::size_t i = 0; i < taken; ++i) completions[i] = translate(raw[i]);
+  for (std::size_t i = 0; i < taken; ++i) translate(raw[i], completions[i]);
   if (found < wanted || taken == completions.size()) [[likely]] {
     return taken;
   }

@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
+load("//tools/bazel:rules.bzl", "HOT", "weir_library", "weir_test")
 
 weir_library(
     name = "protocol",
@@ -28,6 +28,7 @@ weir_library(
         "wakeup.h",
         "wire.h",
     ],
+    copts = HOT,
     visibility = [
         "//core/socket:__pkg__",
         "//props:__subpackages__",

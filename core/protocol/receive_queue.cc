@@ -11,14 +11,13 @@ namespace weir::protocol {
 
 Status ReceiveQueue::refill(transport::WorkQueues& queues) {
   while (missing_ != 0) {
-    std::array<transport::Receive, kBatch> receives;
-    const auto batch = std::span(receives).first(std::min(missing_, kBatch));
-    for (transport::Receive& receive : batch) {
-      receive = receive_at(next_index_);
-      if (++next_index_ == depth_) next_index_ = 0;
-      --missing_;
-    }
-    if (Status posted = queues.post_receives(batch); !posted) return posted;
+    const std::uint32_t count = std::min(missing_, kBatch);
+    const auto nth = [this](std::uint32_t n) { return receive_at(index_after(n)); };
+    const std::array<transport::Receive, kBatch> receives{nth(0), nth(1), nth(2), nth(3)};
+    next_index_ = index_after(count);
+    missing_ -= count;
+    if (Status posted = queues.post_receives(std::span(receives).first(count)); !posted)
+      return posted;
   }
   return {};
 }
@@ -28,6 +27,11 @@ std::uint32_t ReceiveQueue::word_of(transport::RequestId id) const {
   std::uint32_t word = 0;
   std::memcpy(&word, receive_at(number_of(id)).buffer.data, kWordBytes);
   return word;
+}
+
+std::uint32_t ReceiveQueue::index_after(std::uint32_t steps) const {
+  const std::uint32_t index = next_index_ + steps;
+  return index < depth_ ? index : index - depth_;
 }
 
 transport::Receive ReceiveQueue::receive_at(std::uint32_t index) const {

@@ -18,7 +18,9 @@ class ReceiveQueue {
   // On iWARP a message arrives as a Send, and `words` has kWordBytes for each receive. Elsewhere it
   // is empty: receives need no buffer.
   ReceiveQueue(std::uint32_t depth, transport::LocalBuffer words)
-      : words_(words), depth_(depth), missing_(depth) {}
+      : words_(words), depth_(depth), missing_(depth) {
+    WEIR_ASSERT(depth >= kBatch);
+  }
 
   // Counts a receive's completion.
   void use_one() {
@@ -37,6 +39,7 @@ class ReceiveQueue {
  private:
   static constexpr std::uint32_t kBatch = 4;
 
+  [[nodiscard]] std::uint32_t index_after(std::uint32_t steps) const;
   [[nodiscard]] transport::Receive receive_at(std::uint32_t index) const;
 
   transport::LocalBuffer words_;

@@ -150,6 +150,7 @@ class Stream {
   [[nodiscard]] std::size_t unread() const { return receive_ring_.unread(); }
   [[nodiscard]] std::uint32_t unsent() const { return send_ring_.used(); }
   [[nodiscard]] std::uint64_t bytes_sent() const { return counters_->bytes_sent; }
+  [[nodiscard]] std::uint32_t send_ring_position() const { return send_ring_.position(); }
   [[nodiscard]] bool holds_bytes() const { return send_ring_.held() != 0; }
   [[nodiscard]] int credit() const { return send_credit_.available(); }
   [[nodiscard]] bool is_input_full() const { return receive_ring_.is_full(); }

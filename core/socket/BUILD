@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
+load("//tools/bazel:rules.bzl", "HOT", "weir_library", "weir_test")
 
 package(default_visibility = [
     "//backends:__subpackages__",
@@ -51,11 +51,13 @@ weir_library(
         "errors.h",
         "listening_port.h",
         "progress.h",
+        "pulse.h",
         "rings.h",
         "settings.h",
         "sleeper.h",
         "stream_memory.h",
     ],
+    copts = HOT,
     deps = [
         ":api",
         ":gauges",

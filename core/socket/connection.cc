@@ -78,25 +78,9 @@ void Connection::on_event(Event& event) {
 void Connection::on_deadline() {
   const Lock lock = locked();
   const transport::Time now = runtime_.now();
-  if (state_ != State::kGone && now >= next_look_) look(now - next_look_);
   if (state_ != State::kGone && now >= next_probe_) probe();
   if (state_ != State::kGone && now >= deadline_) on_time_out();
   if (state_ != State::kGone) schedule();
-}
-
-// A look may reap what an event would have announced, but then the event still comes.
-void Connection::look(Duration lateness) {
-  next_look_ = transport::kNever;
-  stream_->on_look();
-  plan_look(lateness);
-  settle();
-}
-
-void Connection::plan_look(Duration wait) {
-  if (!stream_->expects_look() || next_look_ != transport::kNever) return;
-  const Tuning& tuning = progress_.tuning();
-  next_look_ = runtime_.now() + std::clamp(wait, tuning.shortest_look, tuning.longest_look);
-  schedule();
 }
 
 void Connection::keep_alive(Duration interval) {
@@ -129,6 +113,17 @@ void Connection::on_time_out() {
   if (unsent == std::exchange(unsent_at_last_deadline_, unsent))
     return start_reset(Progress::kResetTime);
   set_deadline(kOrphanPatience);
+}
+
+// A look may reap what a sleeper waits for, but then the event that it armed for still comes.
+bool Connection::on_look() {
+  if (pulse_.is_racing(runtime_)) return true;
+  const Lock lock = locked();
+  if (!stream_) return false;
+  stream_->on_look();
+  pulse_.rest_at(stream_->send_ring_position());
+  settle();
+  return stream_ && stream_->expects_look();
 }
 
 void Connection::close() {
@@ -211,7 +206,8 @@ void Connection::on_stream_event(const Event& event) {
   watched_.reset();
   if (event.kind == EventKind::kCompletion) {
     stream_->on_wakeup();
-    plan_look();
+    pulse_.rest_at(stream_->send_ring_position());
+    if (stream_->expects_look()) progress_.start_looks(id_);
   }
   if (event.kind == EventKind::kDisconnected) disconnect();
   if (event.kind == EventKind::kFailed) disconnect(event.error);
@@ -284,9 +280,7 @@ void Connection::set_deadline(Duration from_now) {
   schedule();
 }
 
-void Connection::schedule() {
-  progress_.set_deadline(id_, std::min({deadline_, next_look_, next_probe_}));
-}
+void Connection::schedule() { progress_.set_deadline(id_, std::min(deadline_, next_probe_)); }
 
 void Connection::start_reset(Duration patience) {
   state_ = State::kResetting;

@@ -9,6 +9,7 @@
 #include "core/socket/endpoint.h"
 #include "core/socket/gauges.h"
 #include "core/socket/progress.h"
+#include "core/socket/pulse.h"
 #include "core/socket/stream_memory.h"
 #include "weir/socket.h"
 
@@ -66,6 +67,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
 
   void on_event(transport::Event& event) override;
   void on_deadline() override;
+  bool on_look() override;
   void close() override;
   void abort() override;
   void drop() override;
@@ -138,8 +140,6 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   Result<protocol::Greeting> open_stream();
   Status advance_set_up(const transport::Event& event);
   void on_stream_event(const transport::Event& event);
-  void look(Duration lateness);
-  void plan_look(Duration wait = {});
   void probe();
   void on_time_out();
   void disconnect(Status device_error = {});
@@ -202,12 +202,13 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
   std::optional<Input> watched_;              // What the watchers saw, until they are woken.
   bool is_shrink_scheduled_ = false;
   transport::Time deadline_ = transport::kNever;
-  transport::Time next_look_ = transport::kNever;
   transport::Time next_probe_ = transport::kNever;
   Duration probe_interval_ = kForever;
   std::unique_ptr<Directory::Line> line_;
   std::uint32_t unsent_at_last_deadline_ = 0;
   std::shared_ptr<ListeningPort> port_;  // While accepting.
+
+  Pulse pulse_;
 
   // Destroyed from the last up.
   std::unique_ptr<transport::QueuePair> queue_pair_;
@@ -221,6 +222,7 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
 inline Result<std::size_t> Connection::send(ConstBytes data, Flags flags) {
   mutex().lock();
   if (state_ != State::kOpen || !stream_->try_to_gather(data)) return send_and_unlock(data, flags);
+  pulse_.beat(static_cast<std::uint32_t>(counters_.bytes_sent), stream_->send_ring_position());
   if (gauges_ != nullptr) publish_sent();
   mutex().unlock();
   return moved(data.size(), {});

@@ -228,5 +228,21 @@ TEST(Socket, ThatIsNotOpenSaysSo) {
   EXPECT_EQ(code_of(Listener().accept()), errc::bad_file_descriptor);
 }
 
+TEST_F(ConnectionTest, TheLastOfALongBurstArrivesWhileItsSenderSleeps) {
+  constexpr std::size_t kMessages = 20'001;
+  Duration last_sent{};
+  connect(
+      [&](Stack& stack, Socket& socket) {
+        for (std::size_t i = 0; i < kMessages; ++i) ASSERT_TRUE(socket.send(bytes_of("12345678")));
+        last_sent = stack.now();
+        EXPECT_LT(socket.statistics().work_requests, kMessages / 20);
+        stack.sleep_for(1s);
+      },
+      [&](Stack& stack, Socket& socket) {
+        EXPECT_EQ(receive_text(socket, 8 * kMessages, {.wait_all = true}).size(), 8 * kMessages);
+        EXPECT_LT(stack.now() - last_sent, 30us);  // Simulated: two looks, and the way there.
+      });
+}
+
 }  // namespace
 }  // namespace weir

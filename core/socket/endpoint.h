@@ -34,6 +34,7 @@ class Endpoint {
   // From the progress task.
   virtual void on_event(transport::Event& event) = 0;
   virtual void on_deadline() {}
+  virtual bool on_look() { return false; }  // Returns whether it wants another.
 
   // Three ways to end, each less patient than the last. None waits. After drop(), the endpoint uses
   // neither its Progress nor its Transport again.

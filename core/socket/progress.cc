@@ -1,5 +1,6 @@
 #include "core/socket/progress.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "core/socket/endpoint.h"
@@ -37,17 +38,24 @@ void Progress::forget(EndpointId id) {
   const Lock lock(*mutex_);
   const auto kept = endpoints_.find(id);
   if (kept == endpoints_.end()) return;
-  deadlines_.erase(kept->second.deadline);
+  timers_.erase(kept->second.deadline);
+  timers_.erase(kept->second.look);
   endpoints_.erase(kept);
   if (endpoints_.empty()) emptied_->notify_all();
 }
 
 void Progress::set_deadline(EndpointId id, Time deadline) {
   const Lock lock(*mutex_);
-  move_deadline(endpoints_.at(id), deadline);
+  move(endpoints_.at(id).deadline, deadline);
   if (deadline >= next_wake_) return;
   next_wake_ = deadline;
   transport_.interrupt();
+}
+
+void Progress::start_looks(EndpointId id) {
+  const Lock lock(*mutex_);
+  Timers::iterator& look = endpoints_.at(id).look;
+  if (look->time == transport::kNever) move(look, runtime_.now() + tuning_.shortest_look);
 }
 
 Status Progress::start_task() {
@@ -70,12 +78,11 @@ void Progress::stop_task() {
 
 void Progress::run() {
   for (;;) {
-    // One of each in a turn, so that many bursts starve no event.
-    if (const std::shared_ptr<Endpoint> endpoint = take_overdue()) endpoint->on_deadline();
-
+    // One timer and one event in a turn, so that many bursts starve no event.
     Lock lock(*mutex_);
+    run_overdue_timer(lock);
     if (is_stopping_) return;
-    const Time deadline = deadlines_.empty() ? transport::kNever : deadlines_.begin()->first;
+    const Time deadline = timers_.empty() ? transport::kNever : timers_.begin()->time;
     next_wake_ = deadline;
     lock.unlock();
 
@@ -94,19 +101,42 @@ std::shared_ptr<Endpoint> Progress::find(EndpointId id) {
   return kept == endpoints_.end() ? nullptr : kept->second.endpoint;
 }
 
-std::shared_ptr<Endpoint> Progress::take_overdue() {
-  const Lock lock(*mutex_);
-  if (deadlines_.empty() || deadlines_.begin()->first > runtime_.now()) return nullptr;
-  next_wake_ = Time::min();
-  Kept& kept = endpoints_.at(deadlines_.begin()->second);
-  move_deadline(kept, transport::kNever);
-  return kept.endpoint;
+void Progress::add(EndpointId id, std::shared_ptr<Endpoint> endpoint) {
+  endpoints_.emplace(id,
+                     Kept{std::move(endpoint), timers_.insert({transport::kNever, id, false}).first,
+                          timers_.insert({transport::kNever, id, true}).first});
 }
 
-void Progress::move_deadline(Kept& kept, Time deadline) {
-  Deadlines::node_type entry = deadlines_.extract(kept.deadline);
-  entry.value().first = deadline;
-  kept.deadline = deadlines_.insert(std::move(entry)).position;
+void Progress::move(Timers::iterator& timer, Time time) {
+  Timers::node_type node = timers_.extract(timer);
+  node.value().time = time;
+  timer = timers_.insert(std::move(node)).position;
+}
+
+void Progress::run_overdue_timer(Lock& lock) {
+  if (timers_.empty() || timers_.begin()->time == transport::kNever) return;
+  const Timer timer = *timers_.begin();
+  const Duration lateness = runtime_.now() - timer.time;
+  if (lateness < Duration::zero()) return;
+  next_wake_ = Time::min();
+  Kept& kept = endpoints_.at(timer.endpoint);
+  move(timer.is_look ? kept.look : kept.deadline, transport::kNever);
+
+  bool wants_look = false;
+  {
+    const std::shared_ptr<Endpoint> endpoint = kept.endpoint;
+    lock.unlock();
+    if (timer.is_look) {
+      wants_look = endpoint->on_look();
+    } else {
+      endpoint->on_deadline();
+    }
+  }
+  lock.lock();
+  if (const auto still = endpoints_.find(timer.endpoint); wants_look && still != endpoints_.end()) {
+    move(still->second.look,
+         runtime_.now() + std::clamp(2 * lateness, tuning_.shortest_look, tuning_.longest_look));
+  }
 }
 
 void Progress::end_all(void (Endpoint::*end)()) {

@@ -30,9 +30,9 @@ struct Tuning {
 
   BufferPolicy buffers{};
 
-  // Looks at a burst (see protocol::Burst) are as far apart as the last one was late, which is what
-  // waking a thread takes on this host just now. So they hold no byte much longer than an event
-  // would, and take no more of a slow host than of a fast one.
+  // Between looks at a burst (see protocol::Burst), the task sleeps twice as long as it was last
+  // late. So they hold a byte about as long as waking a thread takes, and cost a slow host no
+  // larger a share of its time than a fast one.
   Duration shortest_look = std::chrono::microseconds(10);
   Duration longest_look = std::chrono::microseconds(200);
 };
@@ -60,7 +60,7 @@ class Progress {
 
   // For a forked child, which may touch nothing of its parent's: from now on every Socket and
   // Listener acts as one that is not open. This object must then be left alone, and not destroyed.
-  void abandon() { *is_abandoned_ = true; }
+  void abandon() { is_abandoned_->is_set = true; }
 
   // The rest is for the socket layer.
 
@@ -69,7 +69,9 @@ class Progress {
   [[nodiscard]] const Tuning& tuning() const { return tuning_; }
   [[nodiscard]] Directory* directory() const { return directory_; }
   [[nodiscard]] std::atomic<std::size_t>& grown_bytes() { return grown_bytes_; }  // See Rings.
-  [[nodiscard]] std::shared_ptr<const bool> abandoned_flag() const { return is_abandoned_; }
+  [[nodiscard]] std::shared_ptr<const bool> abandoned_flag() const {
+    return {is_abandoned_, &is_abandoned_->is_set};
+  }
 
   // Calls `make`, which returns a Result of a shared_ptr to an endpoint with an id(), and keeps the
   // endpoint until forget(). Its first event cannot slip in between.
@@ -79,30 +81,39 @@ class Progress {
     auto made = make();
     if (!made) return made;
     if (Status started = start_task(); !started) return started.error();
-    endpoints_.emplace((*made)->id(),
-                       Kept{*made, deadlines_.emplace(transport::kNever, (*made)->id()).first});
+    add((*made)->id(), *made);
     return made;
   }
 
   // These may be called with an endpoint's lock held. Events for a forgotten endpoint are dropped.
   void forget(transport::EndpointId id);
   void set_deadline(transport::EndpointId id, transport::Time deadline);
+  void start_looks(transport::EndpointId id);  // From on_event().
 
  private:
-  using Deadlines = std::set<std::pair<transport::Time, transport::EndpointId>>;
+  struct Timer {
+    transport::Time time;
+    transport::EndpointId endpoint;
+    bool is_look;
 
-  // Each has one entry in `deadlines_`, which moves and is never allocated again.
+    auto operator<=>(const Timer&) const = default;
+  };
+  using Timers = std::set<Timer>;
+
+  // An endpoint's two timers move, and are never allocated again.
   struct Kept {
     std::shared_ptr<Endpoint> endpoint;
-    Deadlines::iterator deadline;
+    Timers::iterator deadline;
+    Timers::iterator look;
   };
 
   Status start_task();
   void stop_task();
   void run();
   std::shared_ptr<Endpoint> find(transport::EndpointId id);
-  std::shared_ptr<Endpoint> take_overdue();
-  void move_deadline(Kept& kept, transport::Time deadline);
+  void add(transport::EndpointId id, std::shared_ptr<Endpoint> endpoint);
+  void move(Timers::iterator& timer, transport::Time time);
+  void run_overdue_timer(std::unique_lock<transport::Mutex>& lock);
   void end_all(void (Endpoint::*end)());
   void wait_until_none_is_left(Duration patience);
 
@@ -111,13 +122,17 @@ class Progress {
   const Tuning tuning_;
   Directory* const directory_;
   std::atomic<std::size_t> grown_bytes_ = 0;
-  const std::shared_ptr<bool> is_abandoned_ =
-      std::make_shared<bool>();  // Endpoints may outlive it.
+
+  // Endpoints may outlive it. Every call reads it, so nothing that changes shares its cache line.
+  struct alignas(64) Flag {
+    bool is_set = false;
+  };
+  const std::shared_ptr<Flag> is_abandoned_ = std::make_shared<Flag>();
 
   std::unique_ptr<transport::Mutex> mutex_;  // Never on the path of a send or a receive.
   std::unique_ptr<transport::Condition> emptied_;
   std::map<transport::EndpointId, Kept> endpoints_;
-  Deadlines deadlines_;
+  Timers timers_;
   transport::Time next_wake_ =
       transport::kNever;  // The task's, at the latest. Past, if it is awake.
   bool is_stopping_ = false;

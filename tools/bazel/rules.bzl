@@ -5,6 +5,10 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 # Without it, position-independent code inlines no function that has external linkage.
 _INLINING = ["-fno-semantic-interposition"]
 
+# For the path of a send or a receive. GCC pairs small fields into vector moves, and each load of
+# one then waits for two stores to retire.
+HOT = ["-fno-tree-slp-vectorize", "-fno-plt"]
+
 # Test bodies are mostly macros, which take longer to optimise than to run.
 UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 

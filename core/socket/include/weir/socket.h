@@ -21,7 +21,8 @@ using Bytes = std::span<std::byte>;
 using ConstBytes = std::span<const std::byte>;
 
 // How one call behaves, as MSG_DONTWAIT, MSG_PEEK and MSG_WAITALL say for TCP.
-struct Flags {
+// Aligned, because GCC passes three bytes by way of memory, which stalls every call.
+struct alignas(4) Flags {
   bool dont_wait = false;
   bool peek = false;      // Receive only: leave the bytes for the next call.
   bool wait_all = false;  // Receive only: fill the buffer, unless the stream ends or time runs out.
