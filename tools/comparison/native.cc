@@ -69,10 +69,12 @@ Section on_two_threads(const Plan& plan) {
   return section;
 }
 
+// callgrind counts `rep movsb` once for each byte, so memcpy is told not to use it.
 double instructions_of(const std::string& command, const Trial& trial) {
-  const std::string printed =
-      output_of("valgrind --tool=callgrind --callgrind-out-file=/dev/null " + command +
-                quoted(trial.text()) + " 2>&1");
+  const std::string printed = output_of(
+      "GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold=1073741824 "
+      "valgrind --tool=callgrind --callgrind-out-file=/dev/null " +
+      command + quoted(trial.text()) + " 2>&1");
   const std::string_view before = "Collected :";
   return std::stod(printed.substr(printed.find(before) + before.size()));
 }

@@ -72,3 +72,13 @@ weir_binary(
     srcs = ["posix_main.cc"],
     deps = [":ends"],
 )
+
+weir_binary(
+    name = "simulated",
+    srcs = ["simulated_main.cc"],
+    deps = [
+        ":ends",
+        "//backends/sim:cluster",
+        "//backends/sim:rig",
+    ],
+)
