@@ -9,6 +9,7 @@ namespace weir::protocol {
 Stream::Stream(const Setup& setup)
     : queues_(setup.queues),
       counters_(setup.counters),
+      meter_(setup.meter),
       framing_(setup.framing),
       inline_data_bytes_(setup.inline_data_bytes),
       first_sequence_(setup.first_sequence),

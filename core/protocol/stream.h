@@ -36,6 +36,15 @@ struct Counters {
   std::uint64_t credit_stalls = 0;
 };
 
+// Hears of each copy of the program's bytes before anything that depends on it is posted, so that a
+// simulated host can spend the time.
+class CopyMeter {
+ public:
+  virtual ~CopyMeter() = default;
+
+  virtual void copied(std::size_t bytes) = 0;
+};
+
 // All that a stream is given. It owns none of it.
 struct Setup {
   transport::WorkQueues* queues = nullptr;
@@ -53,6 +62,7 @@ struct Setup {
   ExposedBuffer table;  // Zeros: PeerBuffers::kTableBytes, and Mapping::kBytes for each mapping.
   std::span<Mapping> mappings{};            // See PeerMappings.
   ReceiveSupply* receive_supply = nullptr;  // If the receive ring may change.
+  CopyMeter* meter = nullptr;
 };
 
 // One end of the rsockets stream protocol. It never blocks or allocates, and has no clock or lock:
@@ -178,6 +188,9 @@ class Stream {
     kDown,
   };
 
+  void meter(std::size_t bytes) {
+    if (meter_ != nullptr) meter_->copied(bytes);
+  }
   [[nodiscard]] bool is_update_due() const;
   [[nodiscard]] bool has_unfinished_work() const;
 
@@ -227,6 +240,7 @@ class Stream {
 
   transport::WorkQueues* queues_;
   Counters* counters_;
+  CopyMeter* meter_;
   Framing framing_;
   std::uint32_t inline_data_bytes_;
   std::uint16_t first_sequence_;
@@ -268,6 +282,7 @@ inline bool Stream::try_to_gather(std::span<const std::byte> data) {
   burst_.gathered();
   counters_->bytes_sent += data.size();
   send_ring_.append(data);
+  meter(data.size());
   return true;
 }
 
@@ -281,6 +296,7 @@ inline bool Stream::try_to_read(std::span<std::byte> room) {
   burst_.end();
   counters_->bytes_received += room.size();
   std::memcpy(room.data(), run.data(), room.size());
+  meter(room.size());
   return true;
 }
 

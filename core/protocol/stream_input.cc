@@ -40,6 +40,7 @@ void Stream::receive_into(AnySink& sink) {
   if (holds_bytes() || unread() < sink.remaining()) progress();
   while (const std::size_t bytes = sink.copy_from(receive_ring_.readable())) {
     counters_->bytes_received += bytes;
+    meter(bytes);
     receive_ring_.consume(bytes);
     // The peer can refill one buffer while the other is copied.
     if (receive_ring_.can_advertise()) flush();
@@ -59,6 +60,7 @@ void Stream::peek(Sink& sink) {
   progress();
   sink.copy_from(receive_ring_.readable());
   sink.copy_from(receive_ring_.readable_next());
+  if (sink.done() != 0) meter(sink.done());
 }
 
 // Takes all completions, and posts what they made possible.

@@ -159,6 +159,7 @@ bool Stream::waits_for_look() const {
 template <typename Data>
 void Stream::send_inline(std::size_t bytes, Data data, bool wants_signal) {
   counters_->bytes_sent += bytes;
+  meter(bytes);
   post([&](Poster& poster) {
     add_data(poster, static_cast<std::uint32_t>(bytes), data, wants_signal);
   });
@@ -177,6 +178,7 @@ void Stream::send_through_ring(Source& source, bool wants_signal) {
 void Stream::hold(Source& source, std::size_t most_bytes) {
   std::size_t bytes = std::min({most_bytes, source.remaining(), std::size_t{send_ring_.free()}});
   counters_->bytes_sent += bytes;
+  if (bytes != 0) meter(bytes);
   while (bytes != 0) {
     const std::span<std::byte> run = send_ring_.writable();
     const std::size_t copied = source.copy_to(run.first(std::min(bytes, run.size())));

@@ -128,6 +128,12 @@ class StreamTest : public testing::Test {
 
   ScriptedQueues queues_;
   Counters counters_;
+  struct Meter final : CopyMeter {
+    void copied(std::size_t /*bytes*/) override {
+      if (calls != nullptr) *calls += 'c';
+    }
+    std::string* calls = nullptr;
+  } meter_;
   std::array<std::byte, kRingBytes> send_ring_{};
   std::array<std::byte, 20> receive_ring_{};
   std::array<std::byte, PeerBuffers::kTableBytes> table_{};
@@ -140,7 +146,8 @@ class StreamTest : public testing::Test {
                   .send_ring = {send_ring_.data(), kRingBytes, 3},
                   .receive_words = {},
                   .receive_ring = {receive_ring_, 4},
-                  .table = {table_, 5}}};
+                  .table = {table_, 5},
+                  .meter = &meter_}};
 };
 
 TEST_F(StreamTest, ASmallSendIsOneInlineUnsignalledPostAndNothingElse) {
@@ -150,6 +157,16 @@ TEST_F(StreamTest, ASmallSendIsOneInlineUnsignalledPostAndNothingElse) {
   EXPECT_EQ(queues_.posted.at(0).bytes, "ping");
   EXPECT_TRUE(queues_.posted.at(0).is_inline);
   EXPECT_FALSE(queues_.posted.at(0).signalled);
+}
+
+TEST_F(StreamTest, ACopyIsMeteredBeforeWhatDependsOnItIsPosted) {
+  start();
+  meter_.calls = &queues_.calls;
+  ASSERT_TRUE(send("ping"));
+  ASSERT_TRUE(send(std::string(100, 'a')));
+  arrive(Opcode::kData, 10);
+  ASSERT_EQ(receive(10), 10U);
+  EXPECT_EQ(queues_.calls, "cPcPpcRP");
 }
 
 TEST_F(StreamTest, RepliesInAPingPongNeverGatherOrArm) {

@@ -159,6 +159,7 @@ Result<protocol::Greeting> Connection::open_stream() {
   Result<protocol::Setup> setup = memory_.provide(progress_, *queue_pair_, settings_);
   if (!setup) return setup.error();
   setup->counters = &counters_;
+  if (runtime_.charges()) setup->meter = this;
   return stream_.emplace(*setup).open();
 }
 

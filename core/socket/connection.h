@@ -19,7 +19,9 @@ class ListeningPort;
 
 // A Stream with its queue pair, memory and lock: what a Socket refers to. It outlives the Socket
 // for as long as accepted bytes are on their way.
-class Connection final : public Endpoint, public std::enable_shared_from_this<Connection> {
+class Connection final : public Endpoint,
+                         private protocol::CopyMeter,
+                         public std::enable_shared_from_this<Connection> {
  public:
   // A closed connection is reset when it has delivered nothing for this long.
   static constexpr Duration kOrphanPatience = std::chrono::seconds(120);
@@ -137,6 +139,8 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
     return stream_->input_ended() || input_is_shut_ || !stream_->status();
   }
 
+  void copied(std::size_t bytes) override { runtime_.charge(bytes); }
+
   Result<protocol::Greeting> open_stream();
   Status advance_set_up(const transport::Event& event);
   void on_stream_event(const transport::Event& event);
@@ -186,7 +190,6 @@ class Connection final : public Endpoint, public std::enable_shared_from_this<Co
 
   Progress& progress_;
   transport::Runtime& runtime_;
-  const bool is_charged_ = runtime_.charges();
   const transport::EndpointId id_;
   const Address peer_address_;
 
@@ -225,7 +228,7 @@ inline Result<std::size_t> Connection::send(ConstBytes data, Flags flags) {
   pulse_.beat(static_cast<std::uint32_t>(counters_.bytes_sent), stream_->send_ring_position());
   if (gauges_ != nullptr) publish_sent();
   mutex().unlock();
-  return moved(data.size(), {});
+  return data.size();
 }
 
 inline Result<std::size_t> Connection::receive(Bytes room, Flags flags) {
@@ -235,12 +238,12 @@ inline Result<std::size_t> Connection::receive(Bytes room, Flags flags) {
   }
   if (gauges_ != nullptr) publish_received();
   mutex().unlock();
-  return moved(room.size(), {});
+  return room.size();
 }
 
 // As for TCP, bytes that were moved count for more than the error behind them.
 inline Result<std::size_t> Connection::moved(std::size_t bytes, Status status) {
-  if (is_charged_) runtime_.charge(bytes);
+  if (bytes == 0) runtime_.charge(0);
   if (bytes != 0 || status) return bytes;
   return status.error();
 }

@@ -101,7 +101,7 @@ Result<std::size_t> Connection::send_and_unlock(ConstBytes data, Flags flags) {
   if (stream_->wants_disconnect()) settle_in_full();
   if (gauges_ != nullptr) publish();
   mutex().unlock();
-  return moved(data.size(), {});
+  return data.size();
 }
 
 Result<std::size_t> Connection::send(std::span<const ConstBytes> pieces, Flags flags) {
