@@ -5,12 +5,12 @@ weir_library(
     srcs = [
         "gnuplot.cc",
         "markup.cc",
-        "markup.h",
         "page.cc",
         "plot.cc",
     ],
     hdrs = [
         "gnuplot.h",
+        "markup.h",
         "page.h",
         "plot.h",
     ],

@@ -15,6 +15,7 @@ body { font: 16px/1.5 system-ui, Helvetica, Arial, sans-serif; color: #1d2329; b
 h1 { font-size: 1.9rem; margin-bottom: .5rem; }
 h2 { font-size: 1.3rem; margin-top: 2.5rem; padding-top: 1rem; border-top: 1px solid #d9dde1; }
 p { max-width: 52rem; }
+.conclusion { padding: .5rem 1rem; border-left: 4px solid #0072b2; background: #eef5fa; }
 nav { display: flex; flex-wrap: wrap; gap: .25rem 1.5rem; }
 a, summary { color: #0063a0; cursor: pointer; }
 figure { display: inline-block; vertical-align: top; margin: .5rem 0; width: min(100%, 37.5rem); }
@@ -89,6 +90,10 @@ void Page::heading(std::string_view text) {
 }
 
 void Page::paragraph(std::string_view text) { body_ += fmt::format("<p>{}</p>\n", escape(text)); }
+
+void Page::conclusion(std::string_view text) {
+  body_ += fmt::format("<p class=\"conclusion\">{}</p>\n", escape(text));
+}
 
 void Page::table(const Table& table) {
   const std::vector<bool> numeric = numeric_columns(table);

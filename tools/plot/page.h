@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/plot/markup.h"
 #include "tools/plot/plot.h"
 
 namespace weir::plot {
@@ -24,6 +25,7 @@ class Page {
 
   void heading(std::string_view text);  // It is listed at the top of the page too.
   void paragraph(std::string_view text);
+  void conclusion(std::string_view text);  // A paragraph that stands out.
   void table(const Table& table);
   void folded_table(std::string_view summary, const Table& table);  // A click opens it.
 

@@ -23,12 +23,15 @@ constexpr std::array kPalette{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
                               "#e69f00", "#56b4e9", "#444444"};
 
 constexpr const char* kLook = R"(set encoding utf8
-set terminal svg size 640,420 dynamic noenhanced font 'Helvetica,Arial,sans-serif,13' background 'white'
+set terminal svg size 640,460 dynamic noenhanced font 'Helvetica,Arial,sans-serif,13' background 'white'
 set border 3 linecolor '#777777'
 set tics nomirror out scale 0.5,0 textcolor '#333333'
 set grid ytics linetype 1 linecolor '#e4e4e4'
 set key below Left reverse samplen 2.5 spacing 1.1
 set rmargin 4
+set xlabel offset 0,0.7
+set xtics offset 0,0.3
+set ylabel offset 1,0
 )";
 
 const char* colour_of(std::size_t index) { return kPalette[index % kPalette.size()]; }
@@ -101,12 +104,12 @@ std::vector<double> logarithmic_marks(Scale scale, const Range& range) {
   const int first = static_cast<int>(std::floor(power_of(range.least)));
   const int last = static_cast<int>(std::ceil(power_of(range.most)));
   const int step = (last - first) / kMostMarks + 1;
+  std::vector<double> factors{1};
+  if (scale == Scale::kLog && range.most < 1000 * range.least) factors = {1, 2, 5};
+  if (scale == Scale::kLog && range.most < 10 * range.least) factors = {1, 1.5, 2, 3, 4, 5, 7};
   std::vector<double> marks;
   for (int power = first; power <= last; power += step) {
-    marks.push_back(std::pow(base, power));
-    if (scale == Scale::kLog && last - first <= 3) {
-      marks.insert(marks.end(), {2 * marks.back(), 5 * marks.back()});
-    }
+    for (const double factor : factors) marks.push_back(factor * std::pow(base, power));
   }
   return marks;
 }
@@ -138,6 +141,8 @@ const char* style_of(Series::Style style) {
       return "points pointtype 7 pointsize 0.7";
     case Series::Style::kHollowMarkers:
       return "points pointtype 6 pointsize 0.8";
+    case Series::Style::kCrosses:
+      return "points pointtype 2 pointsize 1.2 linewidth 1.5";
     case Series::Style::kLineAndMarkers:
       break;
   }

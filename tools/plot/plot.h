@@ -28,7 +28,14 @@ struct Point {
 };
 
 struct Series {
-  enum class Style : std::uint8_t { kLineAndMarkers, kLine, kDashedLine, kMarkers, kHollowMarkers };
+  enum class Style : std::uint8_t {
+    kLineAndMarkers,
+    kLine,
+    kDashedLine,
+    kMarkers,
+    kHollowMarkers,
+    kCrosses
+  };
 
   std::string name;  // An empty one is not in the legend.
   std::vector<Point> points{};
