@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
 #include <limits>
 #include <string>
 #include <utility>
@@ -63,7 +62,7 @@ class Environment {
   }
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
 
-  void set_tracer(std::function<void(const Span&)> tracer) { observer_.span = std::move(tracer); }
+  void set_observer(Observer observer) { observer_ = std::move(observer); }
   [[nodiscard]] bool is_tracing() const { return static_cast<bool>(observer_.span); }
 
   void trace(const Span& span) const;

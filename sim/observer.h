@@ -29,6 +29,9 @@ struct Observer {
 
   // Each stretch of time that a stage spends. None is empty.
   std::function<void(const Span&)> span{};
+
+  // Credits, and how full rings and queues are. A report may repeat the last value.
+  std::function<void(const Level&)> level{};
 };
 
 }  // namespace weir::sim

@@ -1,6 +1,8 @@
 // Where simulated time goes. Every stage reports its spans to Observer::span, if that is set.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -32,6 +34,12 @@ enum class Track : std::uint8_t {
   kWire,
 };
 
+constexpr const char* name_of(Track track) {
+  constexpr std::array kNames{"CPU",         "PCIe to adapter", "PCIe to host",
+                              "send engine", "receive engine",  "wire"};
+  return kNames[static_cast<std::size_t>(track)];
+}
+
 // Spans are reported when the model decides them, which is not in order of time. On an idle system,
 // those on a message's way lie end to end from its post to its poll, so they add up to its latency.
 // Beside them run its ACK, its payload's write if a CQE follows, and its other packets. A gap
@@ -55,6 +63,16 @@ struct Span {
   // On a CPU: the task's number, and its name, which is valid only during the report.
   std::uint64_t task = 0;
   std::string_view task_name{};
+};
+
+// What a counter holds from `time` on, as in "qp 2 has 5 send queue requests". Names are literals.
+struct Level {
+  HostId host;
+  const char* owner;
+  std::uint64_t number;
+  const char* name;
+  Picoseconds time;
+  std::uint64_t value;
 };
 
 }  // namespace weir::sim

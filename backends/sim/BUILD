@@ -1,6 +1,7 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 package(default_visibility = [
+    "//backends/sim/trace:__pkg__",
     "//props:__subpackages__",
     "//tools:__subpackages__",
 ])
@@ -35,6 +36,7 @@ weir_library(
     ],
     hdrs = [
         "device.h",
+        "recorder.h",
         "simulation.h",
     ],
     deps = [
@@ -74,7 +76,10 @@ weir_library(
     hdrs = [":public_headers"],
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
-    deps = [":cluster"],
+    deps = [
+        ":cluster",
+        "//backends/sim/trace",
+    ],
     alwayslink = True,
 )
 

@@ -27,6 +27,7 @@ struct Resources {
   std::size_t regions = 0;
   std::size_t acceptors = 0;
   std::size_t locked_bytes = 0;
+  std::size_t queue_bytes = 0;  // Of the send, receive and completion rings.
 
   bool operator==(const Resources&) const = default;
 };

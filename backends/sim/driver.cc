@@ -231,6 +231,7 @@ void Driver::ring_doorbell(const Written& last, bool is_alone) {
   const RequestTag request = tag_of(host_, qpn_, requests_posted_ - 1);
   const std::uint32_t copied_blocks = is_alone && suits_blueflame(last) ? last.control.blocks() : 0;
   record_.send_blocks = blocks_posted_;
+  report_fill();
   scheduler_.current().idle_pauses = 0;
   scheduler_.work("post", cpu.post, kNoTime, request);
   scheduler_.work("BlueFlame copy", copied_blocks * cpu.blueflame_block, 0, request);
@@ -240,6 +241,13 @@ void Driver::ring_doorbell(const Written& last, bool is_alone) {
   send_ring_.read(last.control.index() * kBlockBytes, bytes.data(), length);
   adapter_.write_send_register({bytes.data(), length}, request);
   scheduler_.work("doorbell flush", cpu.doorbell_flush, kNoTime);
+}
+
+void Driver::report_fill() const {
+  if (const auto& report = environment_.observer().level) [[unlikely]] {
+    report({host_, "qp", qpn_, "send queue requests", scheduler_.task_time(),
+            requests_posted_ - requests_freed_});
+  }
 }
 
 Status Driver::post_receives(std::span<const transport::Receive> receives) {
@@ -282,6 +290,7 @@ Result<std::size_t> Driver::poll(std::span<transport::Completion> completions) {
   scheduler_.trace(scheduler_.current(), "poll", start, cost, first);
   if (found != 0) {
     completion_record_.consumed = consumed_ & mlx5::kMask24;
+    report_fill();
     scheduler_.current().idle_pauses = 0;
   }
   return found;

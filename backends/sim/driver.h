@@ -39,6 +39,9 @@ class Driver {
 
   [[nodiscard]] std::uint32_t qpn() const { return qpn_; }
   [[nodiscard]] std::uint32_t cqn() const { return cqn_; }
+  [[nodiscard]] std::size_t ring_bytes() const {
+    return std::size_t{send_ring_.size()} + receive_ring_.size() + completion_ring_.size();
+  }
   [[nodiscard]] std::uint32_t send_ring_bytes() const { return send_ring_.size(); }
 
   // As WorkQueues, for each kind of batch.
@@ -75,6 +78,7 @@ class Driver {
   [[nodiscard]] bool suits_blueflame(const Written& wqe) const;
   void ring_doorbell(const Written& last, bool is_alone);
   transport::Completion read_cqe(const mlx5::Cqe& cqe);
+  void report_fill() const;
   Error overflow(const char* what);
 
   Environment& environment_;

@@ -264,6 +264,7 @@ EndpointId Host::add_endpoint(Endpoint& endpoint) {
 }
 
 void Host::add_queues(const Driver& driver, EndpointId owner) {
+  resources_.queue_bytes += driver.ring_bytes();
   owners_by_cqn_.emplace(driver.cqn(), owner);
   owners_by_qpn_.emplace(driver.qpn(), owner);
 }
@@ -271,6 +272,7 @@ void Host::add_queues(const Driver& driver, EndpointId owner) {
 void Host::remove_endpoint(EndpointId id, const Driver* driver) {
   endpoints_.erase(id);
   if (driver == nullptr) return;
+  resources_.queue_bytes -= driver->ring_bytes();
   owners_by_cqn_.erase(driver->cqn());
   owners_by_qpn_.erase(driver->qpn());
 }

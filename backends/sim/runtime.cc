@@ -15,6 +15,8 @@ class Runtime::Mutex final : public transport::Mutex {
  public:
   explicit Mutex(Scheduler& scheduler) : transport::Mutex(kContended), scheduler_(scheduler) {}
 
+  std::function<void()> before_release;
+
  private:
   void lock_slowly() override {
     scheduler_.maybe_preempt();
@@ -25,6 +27,9 @@ class Runtime::Mutex final : public transport::Mutex {
 
   void unlock_slowly() override {
     WEIR_ASSERT(locked_);
+    if (before_release) [[unlikely]] {
+      before_release();
+    }
     locked_ = !waiters_.empty();
     if (locked_) scheduler_.notify(*waiters_.front(), 0);
     scheduler_.maybe_preempt();
@@ -95,6 +100,20 @@ std::unique_ptr<transport::Condition> Runtime::make_condition() {
 
 std::unique_ptr<transport::Task> Runtime::spawn(const char* name, std::function<void()> body) {
   return std::make_unique<Task>(scheduler_, scheduler_.spawn(host_, name, false, std::move(body)));
+}
+
+void Runtime::watch(transport::Mutex& mutex, std::uint64_t connection, const Look& look) {
+  if (!environment_.observer().level) return;
+  static_cast<Mutex&>(mutex).before_release = [this, connection, look] {
+    const std::optional<transport::StreamLevels> levels = look();
+    if (!levels) return;
+    const auto report = [&](const char* name, std::uint32_t value) {
+      environment_.observer().level({host_, "endpoint", connection, name, task_time(), value});
+    };
+    report("credits", levels->credits);
+    report("send ring bytes", levels->unsent_bytes);
+    report("receive ring bytes", levels->unread_bytes);
+  };
 }
 
 // One turn stands for many, and for more the longer a task has found nothing to do. That loses no

@@ -23,6 +23,7 @@ class Runtime final : public transport::Runtime {
   std::unique_ptr<transport::Mutex> make_mutex() override;
   std::unique_ptr<transport::Condition> make_condition() override;
   std::unique_ptr<transport::Task> spawn(const char* name, std::function<void()> body) override;
+  void watch(transport::Mutex& mutex, std::uint64_t connection, const Look& look) override;
   void pause() override;
   void charge(std::size_t copied_bytes) override;
 

@@ -7,6 +7,19 @@
 #include "backends/sim/network.h"
 
 namespace weir::sim {
+namespace {
+
+Recorder* recorder_of_all = nullptr;
+
+template <typename... Args, typename Call>
+void append_to(std::function<void(Args...)>& view, Call call) {
+  view = [earlier = std::move(view), call](Args... args) {
+    if (earlier) earlier(args...);
+    call(args...);
+  };
+}
+
+}  // namespace
 
 struct Simulation::State : Network {
   using Network::Network;
@@ -41,6 +54,13 @@ struct Simulation::State : Network {
     return lines;
   }
 
+  Outcome unfinished(Outcome::Kind kind, const std::string& reason) {
+    Outcome outcome{kind, reason + describe_tasks()};
+    for (Recorder* recorder : recorders) recorder->on_event(environment.now(), 0, outcome.report);
+    return outcome;
+  }
+
+  std::vector<Recorder*> recorders;
   std::vector<std::string> names;
   std::vector<std::uint32_t> kills;
 };
@@ -49,6 +69,7 @@ Simulation::Simulation(Settings settings)
     : state_(
           std::make_unique<State>(settings.seed, settings.profile, std::move(settings.observer))) {
   set_adversity(settings.adversity);
+  if (recorder_of_all != nullptr) record(*recorder_of_all);
 }
 
 Simulation::~Simulation() { unwind(); }
@@ -64,6 +85,7 @@ HostId Simulation::add_host(std::string_view address, const Device& device) {
   state_->hosts.emplace_back(std::make_unique<Host>(*state_, id, device))->add_address(parsed);
   state_->names.emplace_back(address);
   state_->kills.push_back(0);
+  for (Recorder* recorder : state_->recorders) recorder->add_host(address);
   return id;
 }
 
@@ -99,13 +121,15 @@ Outcome Simulation::run(transport::Duration limit) {
     case Kernel::End::kStopped:
       break;
     case Kernel::End::kNothingLeft:
-      return {Outcome::Kind::kDeadlock,
-              fmt::format("deadlock: no task has run since {:.6f} s, and none can be woken{}",
-                          seconds(state_->scheduler.last_activity()), state_->describe_tasks())};
+      return state_->unfinished(
+          Outcome::Kind::kDeadlock,
+          fmt::format("deadlock: no task has run since {:.6f} s, and none can be woken",
+                      seconds(state_->scheduler.last_activity())));
     case Kernel::End::kTimeUp:
-      return {Outcome::Kind::kTimeLimit,
-              fmt::format("time limit: tasks have not ended after {:.6f} s of simulated time{}",
-                          seconds(state_->environment.now()), state_->describe_tasks())};
+      return state_->unfinished(
+          Outcome::Kind::kTimeLimit,
+          fmt::format("time limit: tasks have not ended after {:.6f} s of simulated time",
+                      seconds(state_->environment.now())));
   }
   return {};
 }
@@ -122,6 +146,28 @@ void Simulation::unwind() {
 }
 
 transport::Time Simulation::now() const { return to_time(state_->environment.now()); }
+
+Picoseconds Simulation::task_time() const { return state_->scheduler.task_time(); }
+
+void Simulation::record(Recorder& recorder) {
+  state_->recorders.push_back(&recorder);
+  recorder.begin_run();
+  for (const std::string& address : state_->names) recorder.add_host(address);
+
+  Environment& environment = state_->environment;
+  Observer observer = environment.observer();
+  append_to(observer.span, [&](const Span& span) { recorder.on_span(environment.now(), span); });
+  append_to(observer.level,
+            [&](const Level& level) { recorder.on_level(environment.now(), level); });
+  append_to(observer.log, [&](transport::Time /*time*/, HostId host, std::string_view text) {
+    recorder.on_event(environment.now(), host, text);
+  });
+  environment.set_observer(std::move(observer));
+}
+
+bool Simulation::has_started() const { return state_->kernel.has_started(); }
+
+void Simulation::record_all(Recorder* recorder) { recorder_of_all = recorder; }
 
 void Simulation::set_adversity(const Adversity& adversity) {
   state_->environment.set_adversity(adversity);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backends/sim/device.h"
+#include "backends/sim/recorder.h"
 #include "core/transport/runtime.h"
 #include "core/transport/transport.h"
 #include "sim/adversity.h"
@@ -82,6 +83,14 @@ class Simulation {
   void unwind();
 
   [[nodiscard]] transport::Time now() const;
+  [[nodiscard]] Picoseconds task_time() const;  // With the CPU time that the caller has used.
+
+  // Tells `recorder` all that happens, as well as the Observer. It must outlive the Simulation.
+  void record(Recorder& recorder);
+  [[nodiscard]] bool has_started() const;  // It is then too late to add a host or a recorder.
+
+  // Likewise for each Simulation that this process makes, until it is called with null.
+  static void record_all(Recorder* recorder);
 
   // Survivable faults.
   void set_adversity(const Adversity& adversity);

@@ -177,7 +177,7 @@ TEST_F(SimulationTest, RecycledMemoryIsZero) {
 TEST_F(SimulationTest, CountsWhatIsHeldAndReportsARegionThatOutlivesItsQueuePair) {
   connect();
   auto region = server->allocate(1, Access::kLocal).value();
-  EXPECT_EQ(simulation.resources(kServer), (Resources{1, 1, 1, 4096}));
+  EXPECT_EQ(simulation.resources(kServer), (Resources{1, 1, 1, 4096, 4096 + 8 * 16 + 16 * 64}));
   server.reset();
   region.reset();
   acceptor.reset();

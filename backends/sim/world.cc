@@ -1,8 +1,10 @@
 #include "weir/world.h"
 
+#include <optional>
 #include <utility>
 
 #include "backends/sim/cluster.h"
+#include "backends/sim/trace/recording.h"
 
 namespace weir {
 
@@ -13,6 +15,7 @@ struct World::State {
   sim::Simulation& simulation() { return cluster.simulation(); }
 
   std::uint64_t seed;
+  std::optional<sim::Recording> recording;  // It hears the cluster to its end.
   sim::Cluster cluster;
   std::uint64_t unnamed_tasks = 0;
 };
@@ -61,9 +64,25 @@ void World::heal(Host a, Host b) {
   state_->simulation().set_partitioned(id_of(a.index_), id_of(b.index_), false);
 }
 
+void World::trace(const std::string& file) {
+  if (state_->recording || state_->simulation().has_started()) {
+    throw std::logic_error(
+        "it is too late to start a trace; call trace() once, before the first run()");
+  }
+  state_->simulation().record(state_->recording.emplace(file));
+}
+
 void World::run(Duration limit) {
-  const sim::Outcome outcome = state_->simulation().run(limit);
-  if (!outcome.finished()) throw Deadlock(outcome.report);
+  std::optional<sim::Recording>& recording = state_->recording;
+  try {
+    const sim::Outcome outcome = state_->simulation().run(limit);
+    if (!outcome.finished()) throw Deadlock(outcome.report);
+  } catch (...) {
+    // Now, because an exception that nobody catches runs no destructor.
+    if (recording) recording->try_to_save();
+    throw;
+  }
+  if (recording) recording->save();
 }
 
 Duration World::now() const { return state_->simulation().now(); }

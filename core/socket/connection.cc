@@ -55,7 +55,13 @@ Connection::Connection(Progress& progress, std::unique_ptr<transport::QueuePair>
       id_(queue_pair->id()),
       peer_address_(peer),
       settings_(settings),
-      queue_pair_(std::move(queue_pair)) {}
+      queue_pair_(std::move(queue_pair)) {
+  runtime_.watch(mutex(), id_, [this]() -> std::optional<transport::StreamLevels> {
+    if (!stream_ || is_being_set_up()) return std::nullopt;
+    return {{static_cast<std::uint32_t>(std::max(stream_->credit(), 0)), stream_->unsent(),
+             static_cast<std::uint32_t>(stream_->unread())}};
+  });
+}
 
 void Connection::on_event(Event& event) {
   Lock lock = locked();

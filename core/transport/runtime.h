@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 
 namespace weir::transport {
 
@@ -70,6 +71,13 @@ class Task {
   virtual ~Task() = default;
 };
 
+// What a trace shows of a connection.
+struct StreamLevels {
+  std::uint32_t credits;
+  std::uint32_t unsent_bytes;
+  std::uint32_t unread_bytes;
+};
+
 // All that the socket layer asks of its host, so that it runs unchanged on threads and on a
 // simulator's coroutines. Coroutines share errno and every thread_local, so it uses neither.
 //
@@ -87,6 +95,11 @@ class Runtime {
 
   // Starts a task of Weir's own, which takes no signals. Null if the host has none to spare.
   virtual std::unique_ptr<Task> spawn(const char* name, std::function<void()> body) = 0;
+
+  // A host that is traced calls `look` just before each release of `mutex`, which is one of its
+  // own. So a connection's fast path holds no code for traces.
+  using Look = std::function<std::optional<StreamLevels>()>;
+  virtual void watch(Mutex& /*mutex*/, std::uint64_t /*connection*/, const Look& /*look*/) {}
 
   // One turn of a spin, or a call that found nothing to do. It lets simulated time pass.
   virtual void pause() = 0;

@@ -45,7 +45,7 @@ cc_library(
     ],
     linkopts = ["-lsystemc"],
     visibility = [
-        "//backends/sim:__pkg__",
+        "//backends/sim:__subpackages__",
         "//sim:__subpackages__",
     ],
 )

@@ -48,7 +48,8 @@ class World {
     std::size_t index_;
   };
 
-  // `profile` names the adapter that every host has. An unknown one is std::invalid_argument.
+  // `profile` is the adapter that every host has: the name of one that is built in, or a JSON file.
+  // An unknown or faulty one is std::invalid_argument.
   explicit World(std::uint64_t seed, std::string_view profile = "connectx-7");
   World(const World&) = delete;
   World& operator=(const World&) = delete;
@@ -66,6 +67,11 @@ class World {
   // cut lasts for about a second.
   void partition(Host a, Host b);
   void heal(Host a, Host b);
+
+  // Writes a timeline that Perfetto opens, or SystemC's waveforms if `file` ends in ".vcd". Call it
+  // once, before the first run(). The file is whole whenever run() has returned or thrown. A
+  // failure to write it is a std::runtime_error, from here or from run().
+  void trace(const std::string& file);
 
   // Runs until every program has exited. Throws what a task threw, or else Deadlock if the tasks
   // can never finish or `limit` of simulated time passes first. It may be called again.
