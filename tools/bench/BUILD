@@ -1,6 +1,6 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
-package(default_visibility = ["//tools/cli:__pkg__"])
+package(default_visibility = ["//tools:__subpackages__"])
 
 weir_library(
     name = "benchmark",

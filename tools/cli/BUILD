@@ -48,6 +48,7 @@ weir_library(
         ":doctor",
         ":files",
         ":progress_bar",
+        ":records",
         ":reports",
         ":run",
         ":stat",
@@ -55,6 +56,23 @@ weir_library(
         "//tools/bazel:fmt",
         "//tools/calibration:reports",
         "//tools/settings",
+        "//tools/study",
+    ],
+)
+
+weir_library(
+    name = "records",
+    srcs = ["records.cc"],
+    hdrs = ["records.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":command",
+        ":files",
+        "//backends/sim:simulation",
+        "//backends/sim/trace",
+        "//tools/bazel:fmt",
+        "//tools/plot",
+        "//tools/units",
     ],
 )
 
@@ -190,6 +208,7 @@ weir_library(
     name = "simulated_pair",
     srcs = ["simulated_pair.cc"],
     hdrs = ["simulated_pair.h"],
+    visibility = ["//tools/study:__pkg__"],
     deps = ["//backends/sim:cluster"],
 )
 

@@ -28,6 +28,8 @@ void declare(Command weir) {
   add_perftest(sim);
   add_validate(sim);
   add_profile(sim);
+  add_study(sim);
+  add_explain(sim);
 
   add_cat(weir);
   add_bench(weir);

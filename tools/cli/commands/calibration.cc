@@ -6,7 +6,9 @@
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/files.h"
 #include "tools/cli/options.h"
+#include "tools/cli/records.h"
 #include "tools/cli/reports.h"
+#include "tools/study/validation_page.h"
 
 namespace weir::cli {
 namespace {
@@ -24,6 +26,7 @@ The latency of a write or a send is half a round trip, and that of a read or an 
 
 constexpr const char* kValidateExamples = R"(  weir sim validate
   weir sim validate --profile connectx-7 --json
+  weir sim validate --report validation.html
 
 A file is compared with the measurements of the adapter that its "name" gives. The status is 1 if
 an error is beyond its bound.)";
@@ -86,10 +89,12 @@ void add_perftest(Command sim) {
   command.flag("--no-blueflame", perftest.no_blueflame, "Let the adapter fetch every request");
   command.flag("--no-inline", perftest.no_inline, "Let the adapter fetch every payload");
   command.offer_json();
-  command.action([command, &perftest] {
+  const TraceOption& trace = TraceOption::add_to(command);
+  const auto action = [command, &perftest] {
     print(render(run(perftest), command.wants_json()));
     return 0;
-  });
+  };
+  command.action([action, &trace] { return trace.around(action); });
 }
 
 void add_validate(Command sim) {
@@ -102,11 +107,19 @@ void add_validate(Command sim) {
       [&profile](const std::string& text) { profile = sim::Profile::load(text); },
       "Only this one (default: all that are built in)");
   command.offer_json();
-  command.action([command, only, &profile] {
+  ReportOption& report = ReportOption::add_to(
+      command, "Also write a page with the plots, or the first if it ends in .svg");
+  const TraceOption& trace = TraceOption::add_to(command);
+  const auto action = [command, only, &profile, &report] {
+    report.open();
     const calibration::Validation validation = validate(only.was_given() ? &profile : nullptr);
+    report.write([&] {
+      return report.wants_picture() ? study::as_svg(validation) : study::as_html(validation);
+    });
     print(render(validation, command.wants_json()));
     return validation.holds() ? 0 : kFailed;
-  });
+  };
+  command.action([action, &trace, &report] { return trace.around(action, report.files()); });
 }
 
 }  // namespace weir::cli

@@ -10,6 +10,8 @@ void add_copy(Command sim);
 void add_perftest(Command sim);
 void add_validate(Command sim);
 void add_profile(Command sim);
+void add_study(Command sim);
+void add_explain(Command sim);
 
 void add_cat(Command weir);
 void add_bench(Command weir);

@@ -3,6 +3,7 @@
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/files.h"
 #include "tools/cli/options.h"
+#include "tools/cli/records.h"
 #include "tools/cli/reports.h"
 #include "weir/verbs.h"
 
@@ -115,15 +116,21 @@ void add_bench(Command weir) {
   const Argument seed = add_seed(command, bench.settings.seed);
   const Argument profile = add_profile_option(command, bench.settings.profile);
   command.offer_json();
+  const TraceOption& trace = TraceOption::add_to(command);
   add_plan(command, bench.plan);
   add_socket_sizes(command, bench.settings.sizes);
-  command.action([command, seed, profile, &bench] {
+  command.action([command, seed, profile, &bench, &trace] {
+    if (!bench.simulated && trace.was_given()) {
+      throw UsageError("only the simulator is traced; drop --trace, or use --backend sim");
+    }
     if (!bench.simulated && profile.was_given()) {
       throw UsageError("only the simulator takes a profile; drop --profile, or use --backend sim");
     }
     check(bench, seed.was_given());
-    run(bench, command.wants_json());
-    return 0;
+    return trace.around([&] {
+      run(bench, command.wants_json());
+      return 0;
+    });
   });
 }
 

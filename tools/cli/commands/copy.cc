@@ -5,6 +5,7 @@
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/files.h"
 #include "tools/cli/options.h"
+#include "tools/cli/records.h"
 #include "tools/cli/reports.h"
 
 namespace weir::cli {
@@ -41,12 +42,14 @@ int run(const Copy& copy, bool json) {
 
 void add_demo(Command weir) {
   weir.offer_json();
-  weir.action([weir] {
+  const TraceOption& trace = TraceOption::add_to(weir);
+  const auto action = [weir] {
     print(render(sim_demo(), weir.wants_json()));
     if (weir.wants_json()) return 0;
     print("\nThe figures are the model's. 'weir --help' shows what else to try.\n");
     return 0;
-  });
+  };
+  weir.action([action, &trace] { return trace.around(action); });
 }
 
 void add_copy(Command sim) {
@@ -60,8 +63,11 @@ void add_copy(Command sim) {
   command.flag("--faults", copy.settings.faults,
                "Delay, lose, repeat and reorder all that RDMA's rules allow");
   command.offer_json();
+  const TraceOption& trace = TraceOption::add_to(command);
   add_socket_sizes(command, copy.settings.sizes);
-  command.action([command, &copy] { return run(copy, command.wants_json()); });
+  command.action([command, &copy, &trace] {
+    return trace.around([&] { return run(copy, command.wants_json()); }, {copy.in, copy.out});
+  });
 }
 
 }  // namespace weir::cli

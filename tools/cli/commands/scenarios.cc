@@ -8,6 +8,7 @@
 #include "tools/cli/files.h"
 #include "tools/cli/options.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/cli/records.h"
 #include "tools/cli/reports.h"
 
 namespace weir::cli {
@@ -24,6 +25,7 @@ A failure is shrunk and saved in the current folder, and the status is then 1. C
 campaign early, with its report.)";
 
 constexpr const char* kReplayExamples = R"(  weir replay FILE | less
+  weir replay FILE --trace timeline.json
 
 The status is 1 if the scenario fails.)";
 
@@ -96,14 +98,16 @@ void add_replay(Command weir) {
   auto& file = command.make<std::string>();
   command.positional("FILE", file, "As saved by 'weir fuzz'").required();
   command.offer_json();
-  command.action([command, &file] {
+  const TraceOption& trace = TraceOption::add_to(command);
+  const auto action = [command, &file] {
     const bool json = command.wants_json();
     const props::ReplayReport report = props::replay(file, [json](std::string_view line) {
       if (!json) print(fmt::format("{}\n", line));
     });
     print(render(report, json));
     return report.failed ? kFailed : 0;
-  });
+  };
+  command.action([action, &file, &trace] { return trace.around(action, {file}); });
 }
 
 }  // namespace weir::cli

@@ -1,0 +1,45 @@
+// --trace and --report: the files that a simulated run can leave beside what it prints.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/cli/command.h"
+#include "tools/cli/files.h"
+
+namespace weir::cli {
+
+class TraceOption {
+ public:
+  static TraceOption& add_to(Command command);
+
+  [[nodiscard]] bool was_given() const { return path_.has_value(); }
+
+  // Calls `action`, and records every simulation that it makes, even if it throws. The trace may
+  // not be one of the command's own `files`.
+  int around(const Command::Action& action, const std::vector<std::string>& files = {}) const;
+
+ private:
+  std::optional<std::string> path_;
+};
+
+class ReportOption {
+ public:
+  static ReportOption& add_to(Command command, const std::string& help);
+
+  [[nodiscard]] std::vector<std::string> files() const;  // None, or the report.
+  [[nodiscard]] bool wants_picture() const;              // Its name ends in .svg.
+
+  // Throws now, before a long run, if the report could not be made afterwards.
+  void open();
+  void write(const std::function<std::string()>& render);  // If one was asked for.
+
+ private:
+  std::optional<std::string> path_;
+  std::unique_ptr<Output> output_;
+};
+
+}  // namespace weir::cli

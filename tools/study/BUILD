@@ -1,0 +1,45 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_library", "weir_test")
+
+package(default_visibility = ["//tools/cli:__pkg__"])
+
+weir_library(
+    name = "study",
+    srcs = [
+        "explain.cc",
+        "figures.cc",
+        "posting.cc",
+        "queues.cc",
+        "render.cc",
+        "traffic.cc",
+        "validation_page.cc",
+    ],
+    hdrs = [
+        "explain.h",
+        "figures.h",
+        "render.h",
+        "study.h",
+        "traffic.h",
+        "validation_page.h",
+    ],
+    copts = UNOPTIMISED,
+    deps = [
+        "//backends/sim:cluster",
+        "//backends/sim:rig",
+        "//tools/bazel:fmt",
+        "//tools/bench:benchmark",
+        "//tools/calibration",
+        "//tools/calibration:reports",
+        "//tools/cli:simulated_pair",
+        "//tools/plot",
+        "//tools/units",
+    ],
+)
+
+weir_test(
+    name = "study_test",
+    data = ["//tools/cli:weir"],
+    deps = [
+        ":study",
+        "//tools/testing:shell",
+    ],
+)
