@@ -43,6 +43,8 @@ weir_library(
         "endpoint.h",
         "failures.cc",
         "failures.h",
+        "page_pool.cc",
+        "page_pool.h",
         "posting.h",
         "queue_pair.cc",
         "queue_pair.h",

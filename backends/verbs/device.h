@@ -8,6 +8,7 @@
 #include <set>
 
 #include "backends/verbs/handles.h"
+#include "backends/verbs/page_pool.h"
 #include "core/transport/queue_pair.h"
 #include "core/transport/transport.h"
 #include "weir/result.h"
@@ -29,6 +30,7 @@ class Device {
   [[nodiscard]] ibv_context& context() const { return *context_; }
   [[nodiscard]] ibv_comp_channel& completion_channel() const { return *channel_; }
   [[nodiscard]] transport::DeviceLimits limits() const { return limits_; }
+  PagePool& pages() { return pages_; }
 
   // What a queue of that endpoint takes as its context. It is a number and not a pointer, so an
   // event that outlives its queue pair does no harm.
@@ -52,6 +54,7 @@ class Device {
   Handle<ibv_context> context_;
   Handle<ibv_comp_channel> channel_;
   transport::DeviceLimits limits_;
+  PagePool pages_;
   std::set<transport::EndpointId> users_;
   bool failed_ = false;
 };

@@ -18,7 +18,6 @@ struct Destroy {
     if (ibv_destroy_comp_channel(channel) != 0) close(channel->fd);
   }
   void operator()(ibv_pd* domain) const { ibv_dealloc_pd(domain); }
-  void operator()(ibv_mr* region) const { ibv_dereg_mr(region); }
   void operator()(ibv_ah* route) const { ibv_destroy_ah(route); }
   void operator()(ibv_cq* queue) const { ibv_destroy_cq(queue); }
   void operator()(ibv_qp* pair) const { ibv_destroy_qp(pair); }

@@ -69,7 +69,7 @@ Result<transport::QueueSizes> QueuePair::create(transport::QueueSizes wanted, Se
 Result<std::unique_ptr<transport::Region>> QueuePair::allocate(std::size_t bytes,
                                                                transport::Access access) {
   WEIR_ASSERT(queues_.has_value());
-  return allocate_region(queues_->domain(), bytes, access);
+  return allocate_region(queues_->domain(), device_->pages(), bytes, access);
 }
 
 Result<std::unique_ptr<transport::Region>> QueuePair::expose(std::span<std::byte> memory) {

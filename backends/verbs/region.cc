@@ -1,12 +1,9 @@
 #include "backends/verbs/region.h"
 
-#include <sys/mman.h>
-
 #include <cerrno>
 #include <utility>
 
 #include "backends/verbs/failures.h"
-#include "backends/verbs/handles.h"
 
 namespace weir::verbs {
 namespace {
@@ -20,16 +17,17 @@ constexpr Error kCannotRegister{
 constexpr Error kNotWritable{std::errc::bad_address,
                              "only mapped, writable memory can be exposed to a peer"};
 
-struct Unmap {
-  std::size_t bytes;
-  void operator()(void* start) const { munmap(start, bytes); }
-};
-using Pages = std::unique_ptr<void, Unmap>;
-
 class Region final : public transport::Region {
  public:
-  Region(std::span<std::byte> bytes, Pages pages, Handle<ibv_mr> registration)
-      : bytes_(bytes), pages_(std::move(pages)), registration_(std::move(registration)) {}
+  Region(std::span<std::byte> bytes, Pages pages, PagePool* pool, ibv_mr* registration)
+      : bytes_(bytes), pages_(std::move(pages)), pool_(pool), registration_(registration) {}
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+
+  // Pages to which the adapter may still have a key never go to another connection.
+  ~Region() override {
+    if (ibv_dereg_mr(registration_) == 0 && pool_ != nullptr) pool_->give_back(std::move(pages_));
+  }
 
   std::span<std::byte> bytes() const override { return bytes_; }
   std::uint32_t local_key() const override { return registration_->lkey; }
@@ -37,41 +35,41 @@ class Region final : public transport::Region {
 
  private:
   std::span<std::byte> bytes_;
-  Pages pages_;                  // Null if they are the caller's.
-  Handle<ibv_mr> registration_;  // Goes first, so the adapter never has a key to freed pages.
+  Pages pages_;  // Null, and the pool too, if they are the caller's.
+  PagePool* pool_;
+  ibv_mr* registration_;
 };
 
 Result<std::unique_ptr<transport::Region>> register_region(ibv_pd& domain,
                                                            std::span<std::byte> bytes,
-                                                           transport::Access access, Pages pages) {
+                                                           transport::Access access, Pages pages,
+                                                           PagePool* pool) {
   // No relaxed ordering, so a completion never overtakes the bytes of an earlier write.
   unsigned rights = IBV_ACCESS_LOCAL_WRITE;
   if (access != transport::Access::kLocal) rights |= IBV_ACCESS_REMOTE_WRITE;
   if (access == transport::Access::kRemoteAll)
     rights |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
-  Handle<ibv_mr> registration(ibv_reg_mr(&domain, bytes.data(), bytes.size(), rights));
-  if (!registration)
+  ibv_mr* const registration = ibv_reg_mr(&domain, bytes.data(), bytes.size(), rights);
+  if (registration == nullptr) {
     return errno == EFAULT ? kNotWritable : pinning_failure(errno, kCannotRegister);
-  return {std::make_unique<Region>(bytes, std::move(pages), std::move(registration))};
+  }
+  return {std::make_unique<Region>(bytes, std::move(pages), pool, registration)};
 }
 
 }  // namespace
 
-Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, std::size_t bytes,
+Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, PagePool& pool,
+                                                           std::size_t bytes,
                                                            transport::Access access) {
-  void* const start =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) return kCannotMap;
-  Pages pages(start, Unmap{bytes});
-
-  // After a fork, copy-on-write could move the parent off the pages that the adapter uses.
-  if (madvise(start, bytes, MADV_DONTFORK) != 0) return kCannotMap;
-  return register_region(domain, {static_cast<std::byte*>(start), bytes}, access, std::move(pages));
+  Pages pages = pool.take(bytes);
+  if (!pages) return kCannotMap;
+  const std::span memory(static_cast<std::byte*>(pages.get()), bytes);
+  return register_region(domain, memory, access, std::move(pages), &pool);
 }
 
 Result<std::unique_ptr<transport::Region>> expose_region(ibv_pd& domain,
                                                          std::span<std::byte> memory) {
-  return register_region(domain, memory, transport::Access::kRemoteWrite, nullptr);
+  return register_region(domain, memory, transport::Access::kRemoteWrite, nullptr, nullptr);
 }
 
 }  // namespace weir::verbs

@@ -6,14 +6,15 @@
 #include <memory>
 #include <span>
 
+#include "backends/verbs/page_pool.h"
 #include "core/transport/queue_pair.h"
 #include "weir/result.h"
 
 namespace weir::verbs {
 
-// Maps fresh pages and registers exactly `bytes` of them in `domain`, which must outlive the
-// result.
-Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, std::size_t bytes,
+// Registers exactly `bytes` of the pool's pages in `domain`. Both must outlive the result.
+Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, PagePool& pool,
+                                                           std::size_t bytes,
                                                            transport::Access access);
 
 // Registers the caller's memory in `domain`, for the peer to write.
