@@ -1,4 +1,5 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
+load("//tools/testing:fuzz.bzl", "weir_fuzz_test")
 
 weir_library(
     name = "settings",
@@ -22,5 +23,10 @@ weir_library(
 
 weir_test(
     name = "settings_test",
+    deps = [":settings"],
+)
+
+weir_fuzz_test(
+    name = "rules_fuzz",
     deps = [":settings"],
 )

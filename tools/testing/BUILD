@@ -19,3 +19,17 @@ weir_library(
     visibility = ["//:__subpackages__"],
     deps = ["//tools/bazel:gtest"],
 )
+
+weir_library(
+    name = "fuzz",
+    testonly = True,
+    srcs = ["fuzz_seeds.cc"],
+    hdrs = ["fuzz.h"],
+    copts = UNOPTIMISED,
+    visibility = ["//:__subpackages__"],
+    deps = [
+        "//core/transport:assert",
+        "//tools/bazel:gtest",
+    ],
+    alwayslink = True,
+)

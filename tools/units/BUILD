@@ -1,4 +1,5 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
+load("//tools/testing:fuzz.bzl", "weir_fuzz_test")
 
 weir_library(
     name = "units",
@@ -13,5 +14,10 @@ weir_library(
 
 weir_test(
     name = "units_test",
+    deps = [":units"],
+)
+
+weir_fuzz_test(
+    name = "units_fuzz",
     deps = [":units"],
 )
