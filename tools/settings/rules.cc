@@ -58,6 +58,9 @@ Rule Rule::parse(std::string_view text) try {
     // The prefix length may stand on either side of the bracket.
     const std::size_t bracket = text.find(']');
     if (bracket == kNowhere) throw std::invalid_argument("no bracket");
+    const std::string_view next = text.substr(bracket + 1, 1);
+    if (!next.empty() && next != ":" && next != "/") throw std::invalid_argument("no colon");
+    if (next == ":" && colon != bracket + 1) throw std::invalid_argument("two colons");
     const bool has_ports = colon != kNowhere && colon > bracket;
     std::string subnet(text.substr(1, has_ports ? colon - 1 : kNowhere));
     rule.parse_subnet(subnet.erase(bracket - 1, 1));

@@ -167,7 +167,7 @@ TEST(Rules, AWildcardListenerUsesRdmaIfAnyOfItsAddressesMay) {
 TEST(Rules, MalformedOnesAreRefused) {
   for (const char* rule :
        {"65536", "90-80", "80-", "192.0.2", "192.0.2.0/33", "192.0.2.0/", "::/129", "[::1", "[]",
-        "[::1]:", "[::1]x", ":", "example.org:80", "192.0.2.1:"}) {
+        "[::1]:", "[::1]x", "[::1]80", "[::1:]1:80", ":", "example.org:80", "192.0.2.1:"}) {
     EXPECT_THROW(parse_rules(rule), std::invalid_argument) << rule;
   }
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -10,6 +11,9 @@
 
 namespace weir::units {
 namespace {
+
+// Past this a double would round the number, or the limit that it is compared with.
+constexpr std::uint64_t kLargestExact = (std::uint64_t{1} << 53) - 1;
 
 std::optional<double> bytes_per(std::string_view typed_unit) {
   const std::string unit = to_lower(typed_unit);
@@ -64,6 +68,7 @@ std::uint64_t parse_size(std::string_view text, std::uint64_t min, std::uint64_t
         fmt::format("'{}' is not a size; write it like 4096, 64k, 64KiB or 1M", text));
   }
 
+  max = std::min(max, kLargestExact);
   const double bytes = number * *unit;
   if (bytes < static_cast<double>(min) || bytes > static_cast<double>(max)) {
     throw std::invalid_argument(fmt::format("{} is out of range; give a size from {} to {}", text,
@@ -100,6 +105,7 @@ Duration parse_duration(std::string_view text, Duration min, Duration max) {
         fmt::format("'{}' is not a time with a unit; write it like 250ms or 2s", text));
   }
 
+  max = std::min(max, Duration(kLargestExact));
   const double nanoseconds = std::round(number * *unit);
   if (nanoseconds < static_cast<double>(min.count()) ||
       nanoseconds > static_cast<double>(max.count())) {
