@@ -99,6 +99,7 @@ weir_binary(
     srcs = ["process_test.cc"],
     copts = UNOPTIMISED,
     deps = [
+        ":locked_memory",
         ":verbs",
         "//tools/testing:main",
     ],

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@
 #include <thread>
 #include <vector>
 
+#include "backends/verbs/locked_memory.h"
 #include "weir/verbs.h"
 
 namespace weir {
@@ -292,6 +294,15 @@ TEST_F(Process, ALowLockedMemoryLimitFailsOneSocketAndNamesTheCure) {
   });
   Socket socket = accept();
   EXPECT_EQ(receive(socket, 11), pattern(10));
+  EXPECT_TRUE(child.succeeds());
+}
+
+TEST(LockedMemory, RootHasNoLimitExceptInAUserNamespace) {
+  Child child([] {
+    const rlimit limit{2 << 20, 2 << 20};
+    return setrlimit(RLIMIT_MEMLOCK, &limit) == 0 && !verbs::locked_memory_limit() &&
+           unshare(CLONE_NEWUSER) == 0 && verbs::locked_memory_limit() == limit.rlim_cur;
+  });
   EXPECT_TRUE(child.succeeds());
 }
 

@@ -15,6 +15,9 @@ patience=${PATIENCE:-90}
 round_seconds=$((seconds >= 600 ? 60 : (seconds + 3) / 4))
 # What caches may add: the allocator's for each thread, thread stacks, and Weir's pool of pages.
 heap_slack_kib=256 resident_slack_kib=4096
+# The preload keeps an eventfd for each thread that has slept in poll() at one time. There are 16
+# dialers, and the two nodes hold 8 of them and serve all.
+event_slack=24
 
 fail() {
   echo "FAILED after $SECONDS s, with seed $seed: $*" >&2
@@ -46,22 +49,25 @@ kill_node() {
   kills=$((kills + 1))
 }
 
-check_steady_nodes() { kill -0 "${pids[0]}" && kill -0 "${pids[1]}" || fail "node 0 or 1 ended"; }
+check_steady_nodes() { [[ -d /proc/${pids[0]}/fd && -d /proc/${pids[1]}/fd ]] || fail "node 0 or 1 ended"; }
 
 # await WHAT COMMAND...
 await() {
   local deadline=$((SECONDS + patience))
-  until check_steady_nodes 2>/dev/null && "${@:2}"; do
+  until check_steady_nodes && "${@:2}"; do
     ((SECONDS < deadline)) || fail "$1: $(holdings), and at the first rest ${first_holdings-}"
     sleep 0.5
   done
 }
 
-status_total() { awk -v name="$1:" '$1 == name { sum += $2 } END { print sum }' "/proc/"{"${pids[0]}","${pids[1]}"}/status; }
+status_total() {
+  awk -v name="$1:" '$1 == name { sum += $2 } END { print sum }' /proc/{"${pids[0]}","${pids[1]}"}/status
+}
+descriptors() { find /proc/{"${pids[0]}","${pids[1]}"}/fd -type l "$@" 2>/dev/null | wc -l; }
 rdma_objects() { rdma resource show | cut -d' ' -f3- | xargs; }
 holdings() {
-  local descriptors=("/proc/"{"${pids[0]}","${pids[1]}"}/fd/*)
-  echo "descriptors ${#descriptors[@]} threads $(status_total Threads) pinned $(status_total VmPin) $(rdma_objects)"
+  echo "descriptors $(descriptors ! -lname '*eventfd*') threads $(status_total Threads)" \
+    "pinned $(status_total VmPin) $(rdma_objects)"
 }
 
 both_listen() { [[ -e totals.0 && -e totals.1 ]]; }
@@ -91,9 +97,10 @@ rest() {
 
   read -r completed broken bytes heap < <(awk '{ for (i = 1; i <= NF; ++i) sum[i] += $i }
     END { printf "%d %d %.0f %d\n", sum[1], sum[2], sum[3], sum[4] }' totals.[01])
-  resident=$(status_total RssAnon)
-  printf '%5d s: %6d connections, %4d broken, %5d MiB, %3d kills; heap %d KiB, resident %d KiB\n' \
-    "$SECONDS" "$completed" "$broken" $((bytes >> 20)) "$kills" "$heap" "$resident"
+  resident=$(status_total RssAnon) events=$(descriptors -lname '*eventfd*')
+  printf '%5d s: %6d connections, %4d broken, %5d MiB, %3d kills; heap %d KiB, resident %d KiB, %d eventfds\n' \
+    "$SECONDS" "$completed" "$broken" $((bytes >> 20)) "$kills" "$heap" "$resident" "$events"
+  ((events <= ${first_events:=$events} + event_slack)) || fail "eventfds leak"
   ((heap <= ${first_heap:=$heap} + heap_slack_kib)) || fail "the heap grows"
   ((resident <= ${first_resident:=$resident} + resident_slack_kib)) || fail "resident memory grows"
   ((completed > ${completed_before:-0})) || fail "no connection was completed"
