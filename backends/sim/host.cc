@@ -203,6 +203,7 @@ std::optional<Event> Host::wait(transport::Time deadline) {
     }
     if (network_.environment.now() >= end) break;
     scheduler.wait(&waiters_, end, "for an RDMA event", Scheduler::OnKill::kWake);
+    scheduler.current().idle_pauses = 0;  // A spin after a sleep is a new one.
   }
   return std::nullopt;
 }

@@ -114,22 +114,21 @@ template <typename AnyBatch>
 int post_as_chain(ibv_qp& pair, const AnyBatch& batch) {
   std::array<ibv_send_wr, AnyBatch::kMaxRequests> requests;
   std::array<ibv_sge, AnyBatch::kMaxRequests> entries;
-  std::size_t count = 0;
+  if (batch.size() == 0) return 0;
+  ibv_send_wr* request = requests.data();  // Not cleared: only the opcode's own fields are read.
+  ibv_sge* entry = entries.data();
   batch.for_each([&](const auto& verb, const transport::Payload& payload) {
-    entries[count] =
-        scatter_entry(payload.data, payload.length, payload.is_inline ? 0 : payload.key);
-    ibv_send_wr& request = requests[count];  // Not cleared: only the opcode's own fields are read.
-    request.wr_id = verb.id;
-    request.next = nullptr;
-    request.sg_list = &entries[count];
-    request.num_sge = payload.length != 0 ? 1 : 0;
-    request.send_flags = flags_of(verb, payload);
-    describe(request, verb);
-    if (count != 0) requests[count - 1].next = &request;
-    ++count;
+    *entry = scatter_entry(payload.data, payload.length, payload.is_inline ? 0 : payload.key);
+    request->wr_id = verb.id;
+    request->next = request + 1;
+    request->sg_list = entry++;
+    request->num_sge = payload.length != 0 ? 1 : 0;
+    request->send_flags = flags_of(verb, payload);
+    describe(*request++, verb);
   });
+  request[-1].next = nullptr;
   ibv_send_wr* refused = nullptr;
-  return count == 0 ? 0 : ibv_post_send(&pair, requests.data(), &refused);
+  return ibv_post_send(&pair, requests.data(), &refused);
 }
 
 }  // namespace weir::verbs

@@ -112,6 +112,10 @@ bool Stream::is_finished() const {
          (ending_.is_over() && last_control_ <= last_acknowledged_);
 }
 
+bool Stream::is_ending() const {
+  return ending_.next(false) || (ending_.is_closed() && !is_finished());
+}
+
 void Stream::arm() {
   if (wakeup_.is_armed()) return;
   if (Status armed = queues_->arm(); !armed) return break_device(armed.error());

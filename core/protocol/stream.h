@@ -192,6 +192,7 @@ class Stream {
     if (meter_ != nullptr) meter_->copied(bytes);
   }
   [[nodiscard]] bool is_update_due() const;
+  [[nodiscard]] bool is_ending() const;
   [[nodiscard]] bool has_unfinished_work() const;
 
   // stream_output.cc
@@ -305,10 +306,8 @@ inline bool Stream::is_update_due() const {
          !ending_.input_ended() && !ending_.is_over();
 }
 
-inline bool Stream::has_unfinished_work() const {
-  const bool has_work =
-      holds_bytes() || is_update_due() ||
-      (output_ended() && (ending_.next(false) || (ending_.is_closed() && !is_finished())));
+[[gnu::always_inline]] inline bool Stream::has_unfinished_work() const {
+  const bool has_work = holds_bytes() || is_update_due() || (output_ended() && is_ending());
   return has_work && link_ == Link::kUp;
 }
 

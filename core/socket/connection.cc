@@ -275,13 +275,6 @@ void Connection::report_to(Gauges* gauges) {
   if (gauges_ != nullptr && stream_) publish();
 }
 
-void Connection::publish() const {
-  publish_sent();
-  publish_received();
-  gauges_->credit_stalls.store(counters_.credit_stalls, std::memory_order_relaxed);
-  gauges_->credits.store(static_cast<std::uint32_t>(stream_->credit()), std::memory_order_relaxed);
-}
-
 void Connection::set_deadline(Duration from_now) {
   deadline_ = runtime_.now() + from_now;
   schedule();

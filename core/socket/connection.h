@@ -153,15 +153,6 @@ class Connection final : public Endpoint,
   void settle();
   void settle_in_full();
   void publish() const;
-  void publish_sent() const {
-    gauges_->bytes_sent.store(counters_.bytes_sent, std::memory_order_relaxed);
-    gauges_->unsent_bytes.store(stream_->unsent(), std::memory_order_relaxed);
-  }
-  void publish_received() const {
-    gauges_->bytes_received.store(counters_.bytes_received, std::memory_order_relaxed);
-    gauges_->unread_bytes.store(static_cast<std::uint32_t>(stream_->unread()),
-                                std::memory_order_relaxed);
-  }
   void set_deadline(Duration from_now);
   void schedule();
   void start_reset(Duration patience);
@@ -226,7 +217,7 @@ inline Result<std::size_t> Connection::send(ConstBytes data, Flags flags) {
   mutex().lock();
   if (state_ != State::kOpen || !stream_->try_to_gather(data)) return send_and_unlock(data, flags);
   pulse_.beat(static_cast<std::uint32_t>(counters_.bytes_sent), stream_->send_ring_position());
-  if (gauges_ != nullptr) publish_sent();
+  if (gauges_ != nullptr) gauges_->set_output(counters_.bytes_sent, stream_->unsent());
   mutex().unlock();
   return data.size();
 }
@@ -236,7 +227,7 @@ inline Result<std::size_t> Connection::receive(Bytes room, Flags flags) {
   if (state_ != State::kOpen || flags.peek || !stream_->try_to_read(room)) {
     return receive_and_unlock(room, flags);
   }
-  if (gauges_ != nullptr) publish_received();
+  if (gauges_ != nullptr) gauges_->set_input(counters_.bytes_received, stream_->unread());
   mutex().unlock();
   return room.size();
 }
@@ -246,6 +237,12 @@ inline Result<std::size_t> Connection::moved(std::size_t bytes, Status status) {
   if (bytes == 0) runtime_.charge(0);
   if (bytes != 0 || status) return bytes;
   return status.error();
+}
+
+inline void Connection::publish() const {
+  gauges_->set_output(counters_.bytes_sent, stream_->unsent());
+  gauges_->set_input(counters_.bytes_received, stream_->unread());
+  gauges_->set_credit(stream_->credit(), counters_.credit_stalls);
 }
 
 // Comes before the stream is left alone.

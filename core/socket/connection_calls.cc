@@ -99,7 +99,10 @@ Result<std::size_t> Connection::send_and_unlock(ConstBytes data, Flags flags) {
     return send_in_full(Lock(mutex(), std::adopt_lock), pieces, flags);
   }
   if (stream_->wants_disconnect()) settle_in_full();
-  if (gauges_ != nullptr) publish();
+  if (gauges_ != nullptr) {
+    gauges_->set_output(counters_.bytes_sent, stream_->unsent());
+    gauges_->set_credit(stream_->credit(), counters_.credit_stalls);
+  }
   mutex().unlock();
   return data.size();
 }

@@ -7,7 +7,7 @@ _INLINING = ["-fno-semantic-interposition"]
 
 # For the path of a send or a receive. GCC pairs small fields into vector moves, and each load of
 # one then waits for two stores to retire.
-HOT = ["-fno-tree-slp-vectorize", "-fno-plt"]
+HOT = ["-fno-tree-slp-vectorize", "-fno-plt", "-fomit-frame-pointer"]
 
 # Test bodies are mostly macros, which take longer to optimise than to run.
 UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
