@@ -12,7 +12,8 @@ namespace weir::protocol {
 // one finds that nothing was gathered since the last.
 class Burst {
  public:
-  // A header and its body are not yet a burst. They go at once, and cost no wake-up.
+  // A header and its body are not yet a burst. They go at once, and cost no wake-up. While looks
+  // are under way a wake-up is free, and only the first send goes at once.
   [[nodiscard]] bool is_short() const { return state_ < State::kLong; }
 
   // A wake-up is promised, and nothing has ended the output.
@@ -20,10 +21,12 @@ class Burst {
 
   [[nodiscard]] bool expects_look() const { return expects_look_; }
 
-  void lengthen() { state_ = state_ == State::kNone ? State::kBegun : State::kLong; }
+  void lengthen() {
+    state_ = state_ == State::kNone && !expects_look_ ? State::kBegun : State::kLong;
+  }
   void start_gathering() {
+    if (is_gathering()) gathered();  // So headers and bodies alone keep no looks going.
     state_ = State::kGathering;
-    gathered();
   }
   void gathered() { has_gathered_ = expects_look_; }
   void end() { state_ = State::kNone; }

@@ -210,6 +210,19 @@ TEST_F(StreamTest, ABurstThatOutlastsItsWakeUpIsLookedAtUntilItIsQuiet) {
   EXPECT_EQ(queues_.posted.at(1).bytes, "f");
 }
 
+TEST_F(StreamTest, AReplyGoesAtOnceBetweenLooksAndPairsKeepNoneGoing) {
+  start();
+  send_each("abc");
+  stream_.on_wakeup();
+  receive(1);
+  forget();
+  send_each("hb");
+  ASSERT_EQ(queues_.posted.size(), 1U);
+  stream_.on_look();
+  EXPECT_EQ(queues_.posted.at(1).bytes, "b");
+  EXPECT_FALSE(stream_.expects_look());
+}
+
 TEST_F(StreamTest, ABurstThatEndedBeforeItsWakeUpNeedsNoLook) {
   start();
   send_each("abcd");

@@ -217,8 +217,7 @@ inline Result<std::size_t> Connection::send(ConstBytes data, Flags flags) {
   mutex().lock();
   if (state_ != State::kOpen || !stream_->try_to_gather(data)) return send_and_unlock(data, flags);
   pulse_.beat(static_cast<std::uint32_t>(counters_.bytes_sent), stream_->send_ring_position());
-  if (gauges_ != nullptr) gauges_->set_output(counters_.bytes_sent, stream_->unsent());
-  mutex().unlock();
+  mutex().unlock();  // The gauges catch up when these bytes are posted.
   return data.size();
 }
 
@@ -246,7 +245,7 @@ inline void Connection::publish() const {
 }
 
 // Comes before the stream is left alone.
-inline void Connection::settle() {
+[[gnu::always_inline]] inline void Connection::settle() {
   const bool is_calm = state_ == State::kOpen && stream_->is_calm() && !watched_ && !input_limit_ &&
                        (is_shrink_scheduled_ || !memory_.rings().can_shrink(*stream_));
   if (!is_calm) return settle_in_full();
