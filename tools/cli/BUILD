@@ -150,8 +150,8 @@ weir_library(
     hdrs = ["stat.h"],
     copts = UNOPTIMISED,
     deps = [
-        "//tools/bazel:fmt",
         "//backends/status",
+        "//tools/bazel:fmt",
     ],
 )
 
