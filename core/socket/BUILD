@@ -33,6 +33,8 @@ weir_library(
     srcs = [
         "connection.cc",
         "connection_calls.cc",
+        "connection_set_up.cc",
+        "connection_timers.cc",
         "endpoint.cc",
         "listening_port.cc",
         "poll.cc",

@@ -51,7 +51,7 @@ class Connection final : public Endpoint,
     std::optional<std::uint16_t> referral;
   };
 
-  // connection.cc: set-up, events, and the end.
+  // Set-up, events, timers, and the end.
 
   static Result<std::shared_ptr<Connection>> connect(Progress& progress, const Address& peer,
                                                      const Settings& settings,
