@@ -15,7 +15,7 @@ struct BufferPolicy {
   static constexpr std::size_t kGrowthFactor = 4;
 
   std::size_t first_send_bytes = std::size_t{16} * 1024;
-  std::size_t first_receive_bytes = std::size_t{32} * 1024;
+  std::size_t first_receive_bytes = std::size_t{16} * 1024;
 
   // Of either ring. Half of it is what a 400 Gbit/s link carries in a 10 µs round trip.
   std::size_t most_bytes = std::size_t{1024} * 1024;

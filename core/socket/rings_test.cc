@@ -37,7 +37,7 @@ TEST_F(RingsTest, SmallMessagesLeaveThemSmall) {
       ASSERT_EQ(receive_text(socket, message.size(), {.wait_all = true}), message);
     }
     EXPECT_EQ(socket.options().send_buffer_bytes + socket.options().receive_buffer_bytes,
-              48 * kKiB);
+              32 * kKiB);
     EXPECT_LE(locked(server_), 64 * kKiB);
   };
   connect(chat, chat);
@@ -118,7 +118,7 @@ TEST(BufferPolicy, AReceiveBufferGrowsOnlyWhenTightAndQuick) {
   EXPECT_EQ(policy.next_receive_bytes(256 * kKiB, true, 1ms), 512 * kKiB);
   EXPECT_EQ(policy.next_receive_bytes(64 * kKiB, false, 1ms), 64 * kKiB);
   EXPECT_EQ(policy.next_receive_bytes(64 * kKiB, true, 500ms), 64 * kKiB);
-  EXPECT_EQ(policy.next_receive_bytes(64 * kKiB, true, 1s), 16 * kKiB);
+  EXPECT_EQ(policy.next_receive_bytes(64 * kKiB, true, 1s), 8 * kKiB);
 }
 
 }  // namespace
