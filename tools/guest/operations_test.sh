@@ -25,3 +25,7 @@ chmod 666 /dev/infiniband/*
 doctor_says 1 'problem +transfer.*ulimit -l' as_nobody prlimit --memlock=8192
 chmod 600 /dev/infiniband/*
 doctor_says 1 'problem +permissions +this user may not open rxe0' as_nobody
+
+begin "the doctor finds a port with no address"
+ip address flush dev d0
+doctor_says 1 'rxe0/1 has no IP address.*ip address add'

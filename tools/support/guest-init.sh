@@ -33,6 +33,8 @@ exec switch_root /guest /bin/bash -ec '
   export HOME=/root TMPDIR=/run/tmp
   ulimit -l unlimited
   ulimit -n 65536
+  # libibverbs loads every provider that is listed, which is most of the time to start a program.
+  find /etc/libibverbs.d -type f ! -name rxe.driver -delete
   ip link set lo up
   ip link add d0 mtu 9000 up type dummy
   ip address add 192.0.2.1/24 dev d0

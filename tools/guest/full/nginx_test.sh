@@ -50,6 +50,19 @@ fetch proxied/large --output proxied
 same_bytes site/large proxied
 went_by_rdma 10000000
 
+if [[ $carrier == weir ]]; then
+  echo "        rsockets clients, which the master relays to the workers"
+  clients=()
+  for i in 1 2 3; do
+    printf 'GET /large HTTP/1.0\r\nRange: bytes=0-299999\r\n\r\n' |
+      rsockets_cat connect "$host" "$port" >"reply$i" &
+    clients+=($!)
+  done
+  for each in "${clients[@]}"; do wait "$each"; done
+  for i in 1 2 3; do same_bytes <(head -c 300000 site/large) <(tail -c 300000 "reply$i"); done
+  went_by_rdma 900000
+fi
+
 echo "        wrk: 16 connections, every body checked"
 cat >check.lua <<'LUA'
 function response(status, headers, body)

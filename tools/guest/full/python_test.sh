@@ -23,10 +23,11 @@ begin "asyncio: an echo server and six clients in one loop"
 "${run[@]}" /usr/bin/python3 - "$host" "$port" <<'PYTHON'
 import asyncio, sys
 
-# It answers only at the end, because a client does not read during its sendfile.
+# A client does not read during its sendfile, so the buffers must hold what comes back.
 async def echo(reader, writer):
-    writer.write(await reader.read())
-    await writer.drain()
+    while data := await reader.read(65536):
+        writer.write(data)
+        await writer.drain()
     writer.close()
 
 async def client(by_sendfile):

@@ -21,6 +21,13 @@ eventually 30 has local rdma '.bytes_received == 5'
 has peer rdma '.bytes_sent == 5 and .credits > 0' || fail "$(weir stat)"
 went_by_rdma 0
 
+begin "the C++ API"
+weir cat --listen "$host:$port" </dev/null >/dev/null &
+eventually 30 stat_shows 'any(.listeners[]; .program == "weir" and .path == "rdma")'
+client weir run --
+eventually 30 has local rdma '.program == "weir" and .bytes_received == 5'
+went_by_rdma 0
+
 begin "relayed to a forked child"
 weir run -- socat -u "TCP-LISTEN:$port,fork" /dev/null &
 await_server
@@ -36,3 +43,14 @@ eventually 30 has peer tcp '.reason != null'
 went_by_tcp
 
 weir stat
+
+begin "another user sees none of it"
+setpriv --reuid nobody --regid nogroup --clear-groups weir stat --json >listing
+jq -e '.connections + .listeners == []' listing >/dev/null || fail "$(<listing)"
+
+begin "nothing is left of killed programs"
+mapfile -t programs < <(weir stat --json | jq '.connections + .listeners | map(.pid) | unique[]')
+kill -KILL "${programs[@]}"
+has_no_segment() { [[ $(wc -l </proc/sysvipc/shm) == 1 ]]; }
+eventually 30 has_no_segment
+stat_shows '.connections + .listeners == []' || fail "$(weir stat)"
