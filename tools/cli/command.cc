@@ -76,6 +76,7 @@ struct Command::Parse {
   std::span<const char* const> words;
   std::span<const char* const> program;  // What was typed from "--" on, if it is a program's.
   bool json = false;
+  std::vector<std::string> files{};
   std::map<const CLI::App*, Action> actions{};
   std::vector<std::shared_ptr<void>> objects{};
 };
@@ -146,6 +147,9 @@ Argument Command::positional(const std::string& name, const Store& store,
                              const std::string& help) const {
   return option(name, "", store, help);
 }
+
+void Command::claim_file(const std::string& path) const { parse_->files.push_back(path); }
+const std::vector<std::string>& Command::claimed_files() const { return parse_->files; }
 
 void Command::offer_json() const { flag("--json", parse_->json, "Print the report as JSON"); }
 bool Command::wants_json() const { return parse_->json; }

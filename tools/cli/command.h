@@ -71,6 +71,10 @@ class Command {
   Argument positional(const std::string& name, std::string& target, const std::string& help) const;
   Argument positional(const std::string& name, const Store& store, const std::string& help) const;
 
+  // Notes a file that the command reads or writes, so that no other output is written over it.
+  void claim_file(const std::string& path) const;
+  [[nodiscard]] const std::vector<std::string>& claimed_files() const;
+
   void offer_json() const;
   [[nodiscard]] bool wants_json() const;
 

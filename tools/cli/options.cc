@@ -24,9 +24,12 @@ std::string profile_help() {
                      sim::Profile::kDefaultName);
 }
 
-Argument add_profile_option(Command command, sim::Profile& profile) {
-  const auto store = [&profile](const std::string& text) { profile = sim::Profile::load(text); };
-  return command.option("--profile", "NAME|FILE", store, profile_help());
+Argument add_profile_option(Command command, sim::Profile& profile, const std::string& help) {
+  const auto store = [command, &profile](const std::string& text) {
+    profile = sim::Profile::load(text);
+    command.claim_file(text);
+  };
+  return command.option("--profile", "NAME|FILE", store, help);
 }
 
 Argument add_address(Command command, std::optional<Address>& address) {

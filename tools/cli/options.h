@@ -44,8 +44,9 @@ Argument add_size(Command command, const std::string& name, Target& target, Rang
 std::string_view choose(const std::string& text, std::initializer_list<std::string_view> words);
 
 Argument add_seed(Command command, std::uint64_t& seed);
-Argument add_profile_option(Command command, sim::Profile& profile);
 std::string profile_help();
+Argument add_profile_option(Command command, sim::Profile& profile,
+                            const std::string& help = profile_help());
 Argument add_address(Command command, std::optional<Address>& address);
 void add_socket_sizes(Command command, Options& sizes);
 

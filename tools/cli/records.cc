@@ -31,6 +31,18 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   return !error && full == fs::weakly_canonical(fs::absolute(b, error), error);
 }
 
+void claim(Command command, const char* option, const std::string& path) {
+  std::vector<std::string> taken = command.claimed_files();
+  taken.insert(taken.end(), {"/dev/stdin", "/dev/stdout"});
+  for (const std::string& file : taken) {
+    if (is_same_file(path, file)) {
+      throw UsageError(
+          fmt::format("{}: '{}' would overwrite '{}'; choose another name", option, path, file));
+    }
+  }
+  command.claim_file(path);
+}
+
 class RecordAll {
  public:
   explicit RecordAll(sim::Recorder& recorder) { sim::Simulation::record_all(&recorder); }
@@ -42,7 +54,7 @@ class RecordAll {
 }  // namespace
 
 TraceOption& TraceOption::add_to(Command command) {
-  static TraceOption option;  // One, so that it may also be typed before the subcommand.
+  static TraceOption option(command);  // One, so that it may also be typed before the subcommand.
   command.option("--trace", "FILE", store_file(option.path_),
                  "Write a timeline for Perfetto, or waveforms if it ends in .vcd");
   return option;
@@ -51,14 +63,8 @@ TraceOption& TraceOption::add_to(Command command) {
 int TraceOption::around(const Command::Action& action,
                         const std::vector<std::string>& files) const {
   if (!path_) return action();
-  std::vector<std::string> taken{"/dev/stdin", "/dev/stdout"};
-  taken.insert(taken.end(), files.begin(), files.end());
-  for (const std::string& file : taken) {
-    if (is_same_file(*path_, file)) {
-      throw UsageError(
-          fmt::format("--trace: '{}' would overwrite '{}'; choose another name", *path_, file));
-    }
-  }
+  for (const std::string& file : files) command_.claim_file(file);
+  claim(command_, "--trace", *path_);
 
   sim::Recording recording(*path_);
   const RecordAll scope(recording);
@@ -73,12 +79,9 @@ int TraceOption::around(const Command::Action& action,
 
 ReportOption& ReportOption::add_to(Command command, const std::string& help) {
   auto& option = command.make<ReportOption>();
+  option.command_ = command;
   command.option("--report", "FILE.html", store_file(option.path_), help);
   return option;
-}
-
-std::vector<std::string> ReportOption::files() const {
-  return path_ ? std::vector{*path_} : std::vector<std::string>{};
 }
 
 bool ReportOption::wants_picture() const {
@@ -86,7 +89,8 @@ bool ReportOption::wants_picture() const {
 }
 
 void ReportOption::open() {
-  if (!path_) return;
+  if (!path_ || !command_) return;
+  claim(*command_, "--report", *path_);
   plot::require_gnuplot();
   output_ = std::make_unique<Output>(*path_);
 }

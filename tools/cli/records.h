@@ -19,25 +19,28 @@ class TraceOption {
   [[nodiscard]] bool was_given() const { return path_.has_value(); }
 
   // Calls `action`, and records every simulation that it makes, even if it throws. The trace may
-  // not be one of the command's own `files`.
+  // not be one of `files`, or one that the command has claimed.
   int around(const Command::Action& action, const std::vector<std::string>& files = {}) const;
 
  private:
-  std::optional<std::string> path_;
+  explicit TraceOption(Command command) : command_(command) {}
+
+  Command command_;
+  std::optional<std::string> path_{};
 };
 
 class ReportOption {
  public:
   static ReportOption& add_to(Command command, const std::string& help);
 
-  [[nodiscard]] std::vector<std::string> files() const;  // None, or the report.
-  [[nodiscard]] bool wants_picture() const;              // Its name ends in .svg.
+  [[nodiscard]] bool wants_picture() const;  // Its name ends in .svg.
 
   // Throws now, before a long run, if the report could not be made afterwards.
   void open();
   void write(const std::function<std::string()>& render);  // If one was asked for.
 
  private:
+  std::optional<Command> command_;
   std::optional<std::string> path_;
   std::unique_ptr<Output> output_;
 };

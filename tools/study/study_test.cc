@@ -81,7 +81,10 @@ TEST(Explain, LeadsFromTheSendersCpuOverTheWireAndLeavesLittleUnexplained) {
         explained += step.stage == "waiting" ? 0 : step.time;
       EXPECT_LE(explained, explanation.total);
       EXPECT_GT(explained, explanation.total * 9 / 10);
-      EXPECT_NE(explanation.steps.front().host, Explanation::kReceiver);
+      // No byte may leave before the sender has paid for copying it.
+      EXPECT_THAT(explanation.steps,
+                  testing::Contains(FieldsAre(testing::Ne(Explanation::kReceiver), Track::kCpu,
+                                              "copy", testing::_, testing::_)));
       EXPECT_EQ(explanation.steps.back().host, Explanation::kReceiver);
       EXPECT_THAT(explanation.steps, testing::Contains(testing::Field(&Step::track, Track::kWire)));
     }
@@ -147,12 +150,14 @@ TEST_F(Command, EverySimulatedRunTakesATrace) {
 }
 
 TEST_F(Command, ATraceNeverOverwritesTheCommandsOwnFiles) {
-  succeeds("echo precious >in; ln -s in link");
+  succeeds("echo precious >in; ln -s in link; $WEIR sim profile >p");
   for (const char* words :
        {"sim copy in out --trace link", "sim copy - out --trace in <in",
         "sim copy in out --trace ./out", "replay in --trace in",
+        "sim explain --profile p --trace p", "sim validate --profile p --report p",
         "sim study --report out --trace out", "bench --backend verbs --trace in"}) {
-    EXPECT_THAT(shell(std::string("$WEIR ") + words), FieldsAre(2, "", HasSubstr("--trace")))
+    EXPECT_THAT(shell(std::string("$WEIR ") + words),
+                FieldsAre(2, "", testing::ContainsRegex("--trace|--report")))
         << words;
   }
   EXPECT_EQ(shell("$WEIR replay missing --trace in").status, 1);

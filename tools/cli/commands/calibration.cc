@@ -102,10 +102,8 @@ void add_validate(Command sim) {
       sim.subcommand("validate", "Compare the model with published measurements");
   command.examples(kValidateExamples);
   auto& profile = command.make<sim::Profile>();
-  const Argument only = command.option(
-      "--profile", "NAME|FILE",
-      [&profile](const std::string& text) { profile = sim::Profile::load(text); },
-      "Only this one (default: all that are built in)");
+  const Argument only =
+      add_profile_option(command, profile, "Only this one (default: all that are built in)");
   command.offer_json();
   ReportOption& report = ReportOption::add_to(
       command, "Also write a page with the plots, or the first if it ends in .svg");
@@ -119,7 +117,7 @@ void add_validate(Command sim) {
     print(render(validation, command.wants_json()));
     return validation.holds() ? 0 : kFailed;
   };
-  command.action([action, &trace, &report] { return trace.around(action, report.files()); });
+  command.action([action, &trace] { return trace.around(action); });
 }
 
 }  // namespace weir::cli

@@ -84,7 +84,7 @@ void add_study(Command sim) {
     print(command.wants_json() ? as_json(results) : as_text(results));
     return 0;
   };
-  command.action([action, &trace, &report] { return trace.around(action, report.files()); });
+  command.action([action, &trace] { return trace.around(action); });
 }
 
 void add_explain(Command sim) {
