@@ -36,7 +36,7 @@ template <typename Run>
 std::vector<Contender> contenders(const Plan& plan, const std::string& mode, Run run) {
   std::vector<Contender> all;
   for (const std::string name : {kWeir, "weir_rsocket", "rsockets", "floor"}) {
-    const std::string command = quoted(plan.programs + "/native_" + name) + " " + mode + " ";
+    const std::string command = fmt::format("{}/native_{} {} ", quoted(plan.programs), name, mode);
     all.push_back({name, [=] { return run(command); }});
   }
   return all;

@@ -65,7 +65,7 @@ class Hosts {
       const std::string printed =
           run_client(carrier, fmt::format("{}redis-benchmark{}--csv -t get -c {} -n {}",
                                           carrier.prefix, where, clients, plan_.count(3000)));
-      const std::string_view before = "\"GET\",\"";
+      const std::string_view before = R"("GET",")";
       figures[fmt::format("redis_{}", clients)] =
           std::stod(printed.substr(printed.find(before) + before.size()));
     }
