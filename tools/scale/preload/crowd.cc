@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <charconv>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -149,15 +150,10 @@ class Child {
   }
 
   [[nodiscard]] Footprint footprint() const {
-    Footprint found;
-    std::ifstream status(folder() / "status");
-    for (std::string word; status >> word;) {
-      if (word == "VmRSS:") status >> found.resident_kib;
-      if (word == "VmPin:") status >> found.registered_kib;
-    }
-    found.descriptors =
-        static_cast<double>(std::distance(fs::directory_iterator(folder() / "fd"), {}));
-    return found;
+    const auto descriptors = std::distance(fs::directory_iterator(folder() / "fd"), {});
+    // VmRSS would lag by hundreds of KiB.
+    return {figure_in("smaps_rollup", "Rss:"), figure_in("status", "VmPin:"),
+            static_cast<double>(descriptors)};
   }
 
   // Of all its threads.
@@ -173,6 +169,15 @@ class Child {
 
  private:
   [[nodiscard]] fs::path folder() const { return fmt::format("/proc/{}", pid_); }
+
+  [[nodiscard]] double figure_in(const char* name, std::string_view label) const {
+    std::ifstream file(folder() / name);
+    double figure = 0;
+    for (std::string word; file >> word;) {
+      if (word == label) file >> figure;
+    }
+    return figure;
+  }
 
   pid_t pid_;
 };
@@ -249,13 +254,19 @@ void print_idling(const Pair& pair) {
   fmt::print(R"(, "idle_percent_of_a_core": {:.4f})", (used() - before) / kIdleTime.count() * 100);
 }
 
+// Negative unless the text is a number.
+int count_in(std::string_view text) {
+  int count = -1;
+  return std::from_chars(text.begin(), text.end(), count).ptr == text.end() ? count : -1;
+}
+
 }  // namespace
 }  // namespace weir::scale
 
 int main(int count, char** arguments) {
   using namespace weir::scale;
-  const int connections = count > 2 ? std::atoi(arguments[2]) : 0;
-  const int rounds = count > 3 ? std::atoi(arguments[3]) : 0;
+  const int connections = count > 2 ? count_in(arguments[2]) : 0;
+  const int rounds = count > 3 ? count_in(arguments[3]) : 0;
   if (connections < 4 || rounds < 0 || count > 4)
     errx(2, "give HOST, CONNECTIONS from 4 up, and perhaps ROUNDS");
 
