@@ -49,26 +49,26 @@ std::vector<Step> critical_path(std::span<const Span> spans, Picoseconds start, 
   std::erase_if(by_end, [&](const Span& span) { return span.end <= start || is_empty_poll(span); });
   std::ranges::stable_sort(by_end, {}, &Span::end);
 
-  std::vector<Step> backwards;
+  std::vector<Step> path;
   for (Span next{host, Track::kCpu, Span::Kind::kBusy, "", end, end}; next.start > start;) {
     const Span* span = predecessor(by_end, next);
     const Picoseconds ready = span != nullptr ? span->end : start;
-    if (ready < next.start)
-      backwards.push_back({next.host, next.track, "waiting", next.start - ready});
+    if (ready < next.start) path.push_back({next.host, next.track, "waiting", next.start - ready});
     if (span == nullptr) break;
-    backwards.push_back(
+    path.push_back(
         {span->host, span->track, span->stage, span->end - std::max(span->start, start)});
     next = *span;
   }
+  std::ranges::reverse(path);
 
   std::vector<Step> steps;
-  for (auto step = backwards.rbegin(); step != backwards.rend(); ++step) {
+  for (const Step& step : path) {
     auto same = std::ranges::find_if(steps, [&](const Step& other) {
       return std::tie(other.host, other.track, other.stage) ==
-             std::tie(step->host, step->track, step->stage);
+             std::tie(step.host, step.track, step.stage);
     });
-    if (same == steps.end()) same = steps.insert(same, {step->host, step->track, step->stage});
-    same->time += step->time;
+    if (same == steps.end()) same = steps.insert(same, {step.host, step.track, step.stage});
+    same->time += step.time;
     ++same->spans;
   }
   return steps;

@@ -140,9 +140,9 @@ TEST_F(Command, EverySimulatedRunTakesATrace) {
   for (const std::string words :
        {"sim copy in /dev/null", "bench --backend sim --size 64 --count 3", "sim explain",
         "sim perftest ib_read_lat --bytes 8"}) {
-    EXPECT_EQ(succeeds("echo text >in; $WEIR " + words + R"( --json >plain
-        $WEIR )" + words +
-                       R"( --json --trace t.json | cmp plain
+    EXPECT_EQ(succeeds("echo text >in; set -- " + words + R"(
+        $WEIR "$@" --json >plain
+        $WEIR "$@" --json --trace t.json | cmp plain
         jq '.traceEvents | any(.ph == "f")' t.json)"),
               "true\n")
         << words;
