@@ -1,6 +1,8 @@
 #include "tools/comparison/command.h"
 
+#include <array>
 #include <cerrno>
+#include <csignal>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
@@ -13,12 +15,19 @@ std::string quoted(const std::string& text) {
   return word + "'";
 }
 
-Command::Command(std::string line) : line_(std::move(line)), output_(popen(line_.c_str(), "re")) {
+Command::Command(std::string line)
+    : line_(std::move(line)), output_(popen(("echo $$; exec " + line_).c_str(), "re")) {
   if (output_ == nullptr) throw std::system_error(errno, std::generic_category(), line_);
+  std::array<char, 32> first_line{};
+  if (std::fgets(first_line.data(), first_line.size(), output_) != nullptr) {
+    process_ = std::stoi(first_line.data());
+  }
 }
 
 Command::~Command() {
-  if (output_ != nullptr) pclose(output_);
+  if (output_ == nullptr) return;
+  if (process_ != 0) kill(process_, SIGTERM);
+  pclose(output_);
 }
 
 void Command::await_output() { std::ungetc(std::fgetc(output_), output_); }

@@ -8,7 +8,8 @@ namespace weir::comparison {
 // As one word for the shell.
 std::string quoted(const std::string& text);
 
-// A shell command that runs beside this program. Its standard error is this program's.
+// A program and its arguments, as the shell reads them, which runs beside this one and shares its
+// standard error. Unless it is finished, the destructor ends it.
 class Command {
  public:
   explicit Command(std::string line);
@@ -25,8 +26,11 @@ class Command {
  private:
   std::string line_;
   std::FILE* output_;
+  int process_ = 0;
 };
 
-inline std::string output_of(const std::string& line) { return Command(line).finish(); }
+inline std::string output_of(const std::string& script) {
+  return Command("sh -c " + quoted(script)).finish();
+}
 
 }  // namespace weir::comparison

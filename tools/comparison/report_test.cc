@@ -51,5 +51,15 @@ TEST(Command, TakesWordsAsTheyAreAndReportsAFailure) {
   EXPECT_THROW(output_of("echo 1; exit 3"), std::runtime_error);
 }
 
+TEST(Command, OneThatIsNotFinishedIsEnded) {
+  std::string process;
+  {
+    Command endless("sh -c 'echo $$ >$TEST_TMPDIR/pid; echo; exec sleep 1000'");
+    endless.await_output();
+    process = output_of("cat $TEST_TMPDIR/pid");
+  }
+  EXPECT_THROW(output_of("kill -0 " + process), std::runtime_error);
+}
+
 }  // namespace
 }  // namespace weir::comparison

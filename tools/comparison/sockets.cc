@@ -36,16 +36,16 @@ class Hosts {
     return parse_figures(printed);
   }
 
-  // `output` is what perftest is to print: latency, bandwidth or message_rate.
+  // `output` is what perftest is to print: latency, bandwidth or message_rate. Its ends meet by
+  // TCP, since with --rdma_cm the client can connect a second time before the server listens again.
   double run_perftest(const char* test, std::uint32_t bytes, std::uint32_t count,
                       const char* output) {
     const std::string command =
-        fmt::format("ib_write_{} --rdma_cm --CPU-freq --size {} --iters {} --port {} --output {}",
-                    test, bytes, std::max(count, 5U), ++port_, output);
+        fmt::format("ib_write_{} --CPU-freq --size {} --iters {} --port {} --output {}", test,
+                    bytes, std::max(count, 5U), ++port_, output);
     Command server(on_server(command + " 2>&1"));
-    output_of(on_server(fmt::format(
-        "sh -c 'until rdma resource show cm_id | grep -q \"LISTEN.*:{}\"; do sleep 0.1; done'",
-        port_)));
+    output_of(on_server(
+        fmt::format("sh -c 'until ss -Hltn sport = :{} | grep -q .; do sleep 0.1; done'", port_)));
     const std::string printed = output_of(kPatience + command + " " + plan_.address);
     server.finish();
     return std::stod(printed);
