@@ -258,6 +258,7 @@ int open_port() {
 
 void write_totals() {
   const std::string name = "totals." + std::to_string(self);
+  malloc_trim(0);
   const struct mallinfo2 heap = mallinfo2();
   std::ofstream(name + ".new") << completed << ' ' << broken << ' ' << bytes_checked << ' '
                                << (heap.uordblks + heap.hblkhd) / 1024 << '\n';
@@ -273,6 +274,9 @@ int main(int argc, char** argv) {
   const auto new_dice = [&] { return Dice(static_cast<std::uint32_t>(seeds())); };
   const std::chrono::seconds patience(std::stoul(argv[3]));
   if (argc > 4) fault = argv[4];
+
+  // Or each of the allocator's arenas keeps this program's freed messages resident, like a leak.
+  mallopt(M_MMAP_THRESHOLD, 16 << 10);
 
   std::thread(accept_for_ever, open_port(), new_dice()).detach();
   std::array<std::atomic<Clock::time_point>, kDialers> last_seen;
