@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "HOT", "UNOPTIMISED", "weir_binary", "weir_library")
+load("//tools/bazel:rules.bzl", "HOT", "UNOPTIMISED", "weir_binary", "weir_library", "weir_test")
 
 filegroup(
     name = "public_headers",
@@ -19,6 +19,12 @@ weir_library(
         "//tools:__subpackages__",
     ],
     deps = ["//core/transport"],
+)
+
+weir_test(
+    name = "posix_runtime_test",
+    tags = ["threads"],
+    deps = [":posix_runtime"],
 )
 
 weir_library(

@@ -34,14 +34,13 @@ class alignas(64) Mutex final : public transport::Mutex {
   void lock_slowly() override {
     constexpr int kSpins = 4000;  // A microsecond or two.
     for (int i = 0; i < kSpins; ++i) {
-      if (state_.load(std::memory_order_relaxed) == kFree &&
-          change(kFree, kHeld, std::memory_order_acquire)) {
-        return;
-      }
+      if (state_.load(std::memory_order_relaxed) == kFree && try_lock()) return;
     }
+    // It takes a holder that is preempted in the middle of unlock() to leave a sleeper to this.
+    constexpr timespec kLongestSleep{.tv_sec = 0, .tv_nsec = 1'000'000};
     const int saved = errno;
     while (state_.exchange(kContended, std::memory_order_acquire) != kFree) {
-      syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, kContended, nullptr);
+      syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, kContended, &kLongestSleep);
     }
     errno = saved;
   }

@@ -24,10 +24,14 @@ class Mutex {
   virtual ~Mutex() = default;
 
   void lock() {
-    if (!change(kFree, kHeld, std::memory_order_acquire)) lock_slowly();
+    if (!try_lock()) lock_slowly();
   }
+
+  // Two plain steps, as an atomic one would be a third of a small call's time. So a kContended
+  // that comes between them is lost, and lock_slowly() must not sleep for good.
   void unlock() {
-    if (!change(kHeld, kFree, std::memory_order_release)) unlock_slowly();
+    if (state_.load(std::memory_order_relaxed) != kHeld) return unlock_slowly();
+    state_.store(kFree, std::memory_order_release);
   }
 
  protected:
@@ -36,8 +40,10 @@ class Mutex {
 
   explicit Mutex(State state) : state_(state) {}
 
-  bool change(State from, State to, std::memory_order order) {
-    return state_.compare_exchange_strong(from, to, order, std::memory_order_relaxed);
+  bool try_lock() {
+    State expected = kFree;
+    return state_.compare_exchange_strong(expected, kHeld, std::memory_order_acquire,
+                                          std::memory_order_relaxed);
   }
 
   virtual void lock_slowly() = 0;
