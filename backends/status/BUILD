@@ -11,6 +11,8 @@ weir_library(
         "entry.cc",
         "listing.cc",
         "segment.h",
+        "tcp_figures.cc",
+        "tcp_figures.h",
     ],
     hdrs = [
         "description.h",
