@@ -29,10 +29,7 @@ constexpr Error kQueueFailed{
     std::errc::connection_aborted,
     "the RDMA device reported a fatal error on this connection; see the kernel's log"};
 
-Event failed(void* tag, Error error) {
-  return {
-      .kind = EventKind::kFailed, .endpoint = reinterpret_cast<EndpointId>(tag), .error = error};
-}
+EndpointId endpoint_of(void* tag) { return reinterpret_cast<EndpointId>(tag); }
 
 bool is_transient(int number) { return number == EAGAIN || number == EINTR; }
 
@@ -76,7 +73,7 @@ std::optional<Event> Device::take_completion_event() {
     return std::nullopt;
   }
   ibv_ack_cq_events(queue, 1);
-  return Event{.kind = EventKind::kCompletion, .endpoint = reinterpret_cast<EndpointId>(tag)};
+  return Event{.kind = EventKind::kCompletion, .endpoint = endpoint_of(tag)};
 }
 
 std::optional<Event> Device::take_async_event() {
@@ -89,13 +86,13 @@ std::optional<Event> Device::take_async_event() {
   switch (raw.event_type) {
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-      event = failed(raw.element.qp->qp_context, kPeerBrokeRules);
+      event = failed(endpoint_of(raw.element.qp->qp_context), kPeerBrokeRules);
       break;
     case IBV_EVENT_QP_FATAL:
-      event = failed(raw.element.qp->qp_context, kQueueFailed);
+      event = failed(endpoint_of(raw.element.qp->qp_context), kQueueFailed);
       break;
     case IBV_EVENT_CQ_ERR:
-      event = failed(raw.element.cq->cq_context, kQueueFailed);
+      event = failed(endpoint_of(raw.element.cq->cq_context), kQueueFailed);
       break;
     case IBV_EVENT_DEVICE_FATAL:
       failed_ = true;

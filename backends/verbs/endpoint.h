@@ -3,6 +3,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "backends/verbs/handles.h"
@@ -13,17 +14,23 @@ namespace weir::verbs {
 
 class QueuePair;
 
+// What the endpoints of one transport share.
+struct Endpoints {
+  // Held for every call of librdmacm, and from the reading of an event until it is acknowledged and
+  // handled. So rdma_destroy_id never waits for an acknowledgement.
+  std::mutex mutex;
+  // Those that are of no use without further events: acceptors, and queue pairs in set-up.
+  std::set<transport::EndpointId> awaiting_events;
+};
+
 // An identifier of the connection manager, and what its events are for.
-//
-// `mutex` is the transport's. It is held for every call of librdmacm, and from the reading of an
-// event until it is acknowledged and handled. So rdma_destroy_id never waits for an
-// acknowledgement, and no event finds its Endpoint destroyed.
 class Endpoint {
  public:
-  // Call it with `mutex` held. `owner` is null for an acceptor.
-  Endpoint(std::mutex& mutex, transport::EndpointId id, Handle<rdma_cm_id> cm_id, QueuePair* owner)
-      : mutex_(mutex), id_(id), cm_id_(std::move(cm_id)), owner_(owner) {
+  // Call it with the mutex held. `owner` is null for an acceptor.
+  Endpoint(Endpoints& all, transport::EndpointId id, Handle<rdma_cm_id> cm_id, QueuePair* owner)
+      : all_(all), id_(id), cm_id_(std::move(cm_id)), owner_(owner) {
     cm_id_->context = this;
+    all_.awaiting_events.insert(id_);
   }
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
@@ -31,18 +38,23 @@ class Endpoint {
 
   // Destroys the identifier, with the events that it has not yet delivered. Takes the mutex.
   void close() {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(all_.mutex);
+    if (!cm_id_) return;
+    end_set_up();
+    cm_id_->context = nullptr;
     cm_id_.reset();
   }
 
-  static Endpoint& of(const rdma_cm_id& cm_id) { return *static_cast<Endpoint*>(cm_id.context); }
+  // Null if the identifier outlived close(): the kernel refuses a thread with other credentials.
+  static Endpoint* of(const rdma_cm_id& cm_id) { return static_cast<Endpoint*>(cm_id.context); }
 
-  [[nodiscard]] std::mutex& mutex() const { return mutex_; }
+  [[nodiscard]] std::mutex& mutex() const { return all_.mutex; }
   [[nodiscard]] transport::EndpointId id() const { return id_; }
   [[nodiscard]] rdma_cm_id* cm_id() const { return cm_id_.get(); }
   [[nodiscard]] QueuePair* owner() const { return owner_; }
 
   // These need the mutex.
+  void end_set_up() { all_.awaiting_events.erase(id_); }
   [[nodiscard]] Address local_address() const { return convert(rdma_get_local_addr(cm_id())); }
   [[nodiscard]] Address peer_address() const { return convert(rdma_get_peer_addr(cm_id())); }
 
@@ -52,7 +64,7 @@ class Endpoint {
     return address ? *address : Address{};
   }
 
-  std::mutex& mutex_;
+  Endpoints& all_;
   transport::EndpointId id_;
   Handle<rdma_cm_id> cm_id_;
   QueuePair* owner_;

@@ -26,8 +26,9 @@ Error failure(int number, Error otherwise) {
 
 Error pinning_failure(int number, Error otherwise) {
   // EPERM is the answer when the limit is zero. ENOMEM may also mean that the adapter is full.
-  if ((number == ENOMEM || number == EPERM) && locked_memory_limit())
+  if ((number == ENOMEM || number == EPERM) && locked_memory_limit()) {
     return transport::kLockedMemoryLimit;
+  }
   return failure(number, otherwise);
 }
 

@@ -3,6 +3,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include "core/transport/transport.h"
 #include "weir/result.h"
 
 namespace weir::verbs {
@@ -16,6 +17,10 @@ Error pinning_failure(int number, Error otherwise);
 
 // For an event of the connection manager that reports a failure.
 Error failure(rdma_cm_event_type event, int status);
+
+inline transport::Event failed(transport::EndpointId endpoint, Error error) {
+  return {.kind = transport::EventKind::kFailed, .endpoint = endpoint, .error = error};
+}
 
 inline constexpr Error kSetUpFailed{
     std::errc::connection_aborted,

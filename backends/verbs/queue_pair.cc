@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <mutex>
 #include <utility>
 
 #include "backends/verbs/failures.h"
@@ -42,9 +43,9 @@ int attributes_of(Service service, int mask) {
 
 }  // namespace
 
-QueuePair::QueuePair(std::mutex& mutex, transport::EndpointId id, Handle<rdma_cm_id> cm_id,
-                     Role role, PostPath path)
-    : endpoint_(mutex, id, std::move(cm_id), this),
+QueuePair::QueuePair(Endpoints& all, transport::EndpointId id, Handle<rdma_cm_id> cm_id, Role role,
+                     PostPath path)
+    : endpoint_(all, id, std::move(cm_id), this),
       path_(path),
       owes_answer_(role == Role::kAcceptor) {}
 
@@ -69,7 +70,7 @@ Result<transport::QueueSizes> QueuePair::create(transport::QueueSizes wanted, Se
 Result<std::unique_ptr<transport::Region>> QueuePair::allocate(std::size_t bytes,
                                                                transport::Access access) {
   WEIR_ASSERT(queues_.has_value());
-  return allocate_region(queues_->domain(), device_->pages(), bytes, access);
+  return allocate_region(queues_->domain(), *device_, bytes, access);
 }
 
 Result<std::unique_ptr<transport::Region>> QueuePair::expose(std::span<std::byte> memory) {
@@ -99,6 +100,7 @@ Status QueuePair::accept(std::span<const std::byte> private_data) {
 }
 
 void QueuePair::refuse(std::span<const std::byte> private_data) {
+  WEIR_ASSERT(private_data.size() <= transport::kMaxPrivateDataBytes);
   const std::scoped_lock lock(endpoint_.mutex());
   if (!owes_answer_ || std::exchange(disconnected_, true)) return;
   rdma_reject(endpoint_.cm_id(), private_data.data(),
@@ -134,6 +136,7 @@ void QueuePair::on_route_known(std::shared_ptr<Device> device) {
 }
 
 Status QueuePair::on_reply() {
+  endpoint_.end_set_up();
   Status status = make_ready_to_send();
   if (status && rdma_establish(endpoint_.cm_id()) != 0) status = failure(errno, kSetUpFailed);
   if (!status) rdma_reject(endpoint_.cm_id(), nullptr, 0);
@@ -141,6 +144,7 @@ Status QueuePair::on_reply() {
 }
 
 void QueuePair::on_established() {
+  endpoint_.end_set_up();
   if (disconnected_) rdma_disconnect(endpoint_.cm_id());
 }
 

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 
@@ -24,8 +23,8 @@ class QueuePair final : public transport::QueuePair {
  public:
   enum class Role : std::uint8_t { kConnector, kAcceptor };
 
-  // Call it with `mutex` held, and destroy it without.
-  QueuePair(std::mutex& mutex, transport::EndpointId id, Handle<rdma_cm_id> cm_id, Role role,
+  // Call it with the mutex held, and destroy it without.
+  QueuePair(Endpoints& all, transport::EndpointId id, Handle<rdma_cm_id> cm_id, Role role,
             PostPath path);
   ~QueuePair() override;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 
 #include "backends/verbs/failures.h"
 #include "backends/verbs/posting.h"
@@ -26,10 +27,18 @@ constexpr Error kCannotCreate{
     std::errc::no_buffer_space,
     "the RDMA device has no room for another queue pair; use smaller queues or fewer connections"};
 
-// Batch has checked everything that a healthy device could refuse.
-Status status_of(int result) {
-  return result == 0 ? Status{} : failure(result, transport::kDeviceFailed);
+constexpr Error kConnectionEnded{
+    std::errc::connection_reset,
+    "the RDMA connection has ended, so bytes may be lost; check the link and the peer"};
+
+// Batch has checked every argument, so what is invalid is the queue pair's state. cxgb4 refuses a
+// post in the error state, where others flush it, and it negates the errno.
+[[gnu::cold]] Error post_failure(int result) {
+  const int number = std::abs(result);
+  return number == EINVAL ? kConnectionEnded : failure(number, transport::kDeviceFailed);
 }
+
+Status status_of(int posted) { return posted == 0 ? Status{} : post_failure(posted); }
 
 ibv_qp_type type_of(Service service) {
   if (service == Service::kReliable) return IBV_QPT_RC;
@@ -136,6 +145,7 @@ bool Queues::try_to_create_pair(transport::EndpointId endpoint, std::uint64_t bu
     attributes.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     attributes.send_ops_flags = builder_operations;
   }
+  errno = 0;  // A provider need not set it, and the last try's EOPNOTSUPP would mislead.
   pair_.reset(ibv_create_qp_ex(domain_->context, &attributes));
   if (!pair_) return false;
 
@@ -180,7 +190,9 @@ Status Queues::post_receives(std::span<const transport::Receive> receives) {
                      .num_sge = buffer.length != 0 ? 1 : 0};
     }
     ibv_recv_wr* refused = nullptr;
-    if (ibv_post_recv(pair_.get(), requests.data(), &refused) != 0) return transport::kDeviceFailed;
+    if (const int error = ibv_post_recv(pair_.get(), requests.data(), &refused)) {
+      return post_failure(error);
+    }
     receives = receives.subspan(count);
   }
   return {};
@@ -200,6 +212,9 @@ Result<std::size_t> Queues::poll(std::span<Completion> completions) {
   return more ? taken + *more : taken;
 }
 
-Status Queues::arm() { return status_of(ibv_req_notify_cq(completions_.get(), 0)); }
+Status Queues::arm() {
+  const int error = ibv_req_notify_cq(completions_.get(), 0);
+  return error == 0 ? Status{} : failure(error, transport::kDeviceFailed);
+}
 
 }  // namespace weir::verbs

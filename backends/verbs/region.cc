@@ -40,15 +40,19 @@ class Region final : public transport::Region {
   ibv_mr* registration_;
 };
 
-Result<std::unique_ptr<transport::Region>> register_region(ibv_pd& domain,
-                                                           std::span<std::byte> bytes,
-                                                           transport::Access access, Pages pages,
-                                                           PagePool* pool) {
-  // No relaxed ordering, so a completion never overtakes the bytes of an earlier write.
+// No relaxed ordering, so a completion never overtakes the bytes of an earlier write.
+unsigned rights_for(transport::Access access, bool has_atomics) {
   unsigned rights = IBV_ACCESS_LOCAL_WRITE;
   if (access != transport::Access::kLocal) rights |= IBV_ACCESS_REMOTE_WRITE;
-  if (access == transport::Access::kRemoteAll)
-    rights |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+  if (access != transport::Access::kRemoteAll) return rights;
+  rights |= IBV_ACCESS_REMOTE_READ;
+  return has_atomics ? rights | IBV_ACCESS_REMOTE_ATOMIC : rights;
+}
+
+Result<std::unique_ptr<transport::Region>> register_region(ibv_pd& domain,
+                                                           std::span<std::byte> bytes,
+                                                           unsigned rights, Pages pages,
+                                                           PagePool* pool) {
   ibv_mr* const registration = ibv_reg_mr(&domain, bytes.data(), bytes.size(), rights);
   if (registration == nullptr) {
     return errno == EFAULT ? kNotWritable : pinning_failure(errno, kCannotRegister);
@@ -58,18 +62,20 @@ Result<std::unique_ptr<transport::Region>> register_region(ibv_pd& domain,
 
 }  // namespace
 
-Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, PagePool& pool,
+Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, Device& device,
                                                            std::size_t bytes,
                                                            transport::Access access) {
-  Pages pages = pool.take(bytes);
+  Pages pages = device.pages().take(bytes);
   if (!pages) return kCannotMap;
   const std::span memory(static_cast<std::byte*>(pages.get()), bytes);
-  return register_region(domain, memory, access, std::move(pages), &pool);
+  return register_region(domain, memory, rights_for(access, device.limits().has_atomics),
+                         std::move(pages), &device.pages());
 }
 
 Result<std::unique_ptr<transport::Region>> expose_region(ibv_pd& domain,
                                                          std::span<std::byte> memory) {
-  return register_region(domain, memory, transport::Access::kRemoteWrite, nullptr, nullptr);
+  return register_region(domain, memory, rights_for(transport::Access::kRemoteWrite, false),
+                         nullptr, nullptr);
 }
 
 }  // namespace weir::verbs

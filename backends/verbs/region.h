@@ -6,14 +6,14 @@
 #include <memory>
 #include <span>
 
-#include "backends/verbs/page_pool.h"
+#include "backends/verbs/device.h"
 #include "core/transport/queue_pair.h"
 #include "weir/result.h"
 
 namespace weir::verbs {
 
-// Registers exactly `bytes` of the pool's pages in `domain`. Both must outlive the result.
-Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, PagePool& pool,
+// Registers exactly `bytes` of the device's pages in `domain`. Both must outlive the result.
+Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, Device& device,
                                                            std::size_t bytes,
                                                            transport::Access access);
 

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "backends/verbs/clock.h"
-#include "backends/verbs/endpoint.h"
 #include "backends/verbs/failures.h"
 #include "core/transport/errors.h"
 
@@ -30,8 +29,8 @@ constexpr Error kNoIdentifier{std::errc::no_buffer_space,
 
 class Acceptor final : public transport::Acceptor {
  public:
-  Acceptor(std::mutex& mutex, transport::EndpointId id, Handle<rdma_cm_id> cm_id)
-      : endpoint_(mutex, id, std::move(cm_id), nullptr), local_(endpoint_.local_address()) {}
+  Acceptor(Endpoints& all, transport::EndpointId id, Handle<rdma_cm_id> cm_id)
+      : endpoint_(all, id, std::move(cm_id), nullptr), local_(endpoint_.local_address()) {}
 
   transport::EndpointId id() const override { return endpoint_.id(); }
   Address local_address() const override { return local_; }
@@ -77,7 +76,7 @@ Transport::~Transport() {
 
 Result<std::unique_ptr<transport::Acceptor>> Transport::listen(const Address& local, int backlog,
                                                                bool only_ipv6) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(endpoints_.mutex);
   Result<Handle<rdma_cm_id>> cm_id = make_id();
   if (!cm_id) return cm_id.error();
   if (local.is_ipv6() && local.is_wildcard()) {
@@ -87,12 +86,12 @@ Result<std::unique_ptr<transport::Acceptor>> Transport::listen(const Address& lo
   if (const Status status = bind(**cm_id, local); !status) return status.error();
   place_shared_context(**cm_id);
   if (rdma_listen(cm_id->get(), backlog) != 0) return bind_failure(errno);
-  return {std::make_unique<Acceptor>(mutex_, ++last_id_, std::move(*cm_id))};
+  return {std::make_unique<Acceptor>(endpoints_, ++last_id_, std::move(*cm_id))};
 }
 
 Result<std::unique_ptr<transport::QueuePair>> Transport::resolve(const Address& peer,
                                                                  const Address& local) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(endpoints_.mutex);
   Result<Handle<rdma_cm_id>> cm_id = make_id();
   if (!cm_id) return cm_id.error();
   // A wildcard needs no check of its device, so the look-up can bind it, for three calls less.
@@ -104,7 +103,7 @@ Result<std::unique_ptr<transport::QueuePair>> Transport::resolve(const Address& 
   if (rdma_resolve_addr(cm_id->get(), source, raw(peer), kResolveTimeoutMs) != 0) {
     return bind_failure(errno, transport::kNoRoute);
   }
-  return {std::make_unique<QueuePair>(mutex_, ++last_id_, std::move(*cm_id),
+  return {std::make_unique<QueuePair>(endpoints_, ++last_id_, std::move(*cm_id),
                                       QueuePair::Role::kConnector, path_)};
 }
 
@@ -127,7 +126,7 @@ void Transport::interrupt() {
   if (wake_descriptor_ >= 0) {
     eventfd_write(wake_descriptor_, 1);
   } else {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(endpoints_.mutex);
     if (wake_descriptor_ >= 0) eventfd_write(wake_descriptor_, 1);
     opened_or_interrupted_.notify_all();
   }
@@ -141,7 +140,7 @@ void Transport::after_fork_in_child() {
 }
 
 Status Transport::open() {
-  if (channel_) return {};
+  if (channel_) return channel_status_;
   // Before Linux 5.12, the providers' own queues need this to survive a fork.
   if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
 
@@ -196,7 +195,7 @@ void Transport::place_shared_context(const rdma_cm_id& cm_id) const {
 
 bool Transport::wait_until_open(Time deadline) {
   if (wake_descriptor_ >= 0) return true;
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock(endpoints_.mutex);
   opened_or_interrupted_.wait_until(lock, std::chrono::steady_clock::time_point(deadline),
                                     [&] { return channel_ || interrupted_; });
   return false;
@@ -210,7 +209,7 @@ void Transport::collect_events(Time deadline) {
     watch(device->completion_channel().fd);
     watch(device->context().async_fd);
   }
-  watch(channel_->fd);
+  watch(channel_status_ ? channel_->fd : -1);
   watch(wake_descriptor_);
 
   const timespec timeout = to_timespec(deadline - std::min(deadline, monotonic_now()));
@@ -236,21 +235,23 @@ void Transport::collect_events(Time deadline) {
 // A dead device's descriptors are always ready, so it must leave the set. Its last queue pair
 // closes it, and the next connection opens the adapter afresh.
 void Transport::drop_failed_devices() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(endpoints_.mutex);
   for (const auto& device : devices_) {
     if (!device->has_failed()) continue;
     for (const transport::EndpointId user : device->users()) {
-      events_.push_back(
-          {.kind = EventKind::kFailed, .endpoint = user, .error = transport::kDeviceFailed});
+      events_.push_back(failed(user, transport::kDeviceFailed));
     }
   }
   std::erase_if(devices_, [](const auto& device) { return device->has_failed(); });
 }
 
 void Transport::take_connection_event() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(endpoints_.mutex);
   rdma_cm_event* event = nullptr;
-  if (rdma_get_cm_event(channel_.get(), &event) != 0) return;
+  if (rdma_get_cm_event(channel_.get(), &event) != 0) {
+    if (errno == EACCES) give_up_on_channel(failure(errno, transport::kDeviceFailed));
+    return;
+  }
   Notice notice{event->event, event->status, event->id, event->listen_id,
                 event->param.conn.initiator_depth};
   if (const rdma_conn_param& given = event->param.conn; given.private_data != nullptr) {
@@ -259,28 +260,42 @@ void Transport::take_connection_event() {
   }
   rdma_ack_cm_event(event);
 
-  if (notice.type == RDMA_CM_EVENT_CONNECT_REQUEST) return handle_request(notice);
-  const Endpoint& endpoint = Endpoint::of(*notice.cm_id);
-  if (endpoint.owner() != nullptr) return handle(notice, *endpoint.owner());
+  const bool is_request = notice.type == RDMA_CM_EVENT_CONNECT_REQUEST;
+  const Endpoint* const endpoint = Endpoint::of(is_request ? *notice.listener : *notice.cm_id);
+  if (endpoint == nullptr) {  // This thread may do what the one that closed it could not.
+    rdma_destroy_id(notice.cm_id);
+    if (is_request) rdma_destroy_id(notice.listener);
+    return;
+  }
+  if (is_request) return handle_request(notice, endpoint->id());
+  if (endpoint->owner() != nullptr) return handle(notice, *endpoint->owner());
   if (notice.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-    events_.push_back(
-        {.kind = EventKind::kFailed, .endpoint = endpoint.id(), .error = transport::kDeviceFailed});
+    events_.push_back(failed(endpoint->id(), transport::kDeviceFailed));
   }
 }
 
-void Transport::handle_request(const Notice& notice) {
+// After a change of user, the event that cannot be read keeps the descriptor ready for ever.
+// Established connections have no need of the channel until they end, so they are left to work.
+void Transport::give_up_on_channel(Error error) {
+  channel_status_ = error;
+  for (const transport::EndpointId id : endpoints_.awaiting_events) {
+    events_.push_back(failed(id, error));
+  }
+}
+
+void Transport::handle_request(const Notice& notice, transport::EndpointId acceptor) {
   Handle<rdma_cm_id> cm_id(notice.cm_id);
   Result<std::shared_ptr<Device>> device = device_of(*cm_id);
   if (!device) {
     rdma_reject(cm_id.get(), nullptr, 0);
     return;
   }
-  auto pair = std::make_unique<QueuePair>(mutex_, ++last_id_, std::move(cm_id),
+  auto pair = std::make_unique<QueuePair>(endpoints_, ++last_id_, std::move(cm_id),
                                           QueuePair::Role::kAcceptor, path_);
   pair->on_route_known(std::move(*device));
   pair->on_offer(notice.fetches_served);
   events_.push_back({.kind = EventKind::kConnectRequest,
-                     .endpoint = Endpoint::of(*notice.listener).id(),
+                     .endpoint = acceptor,
                      .queue_pair = std::move(pair),
                      .private_data = notice.private_data});
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backends/verbs/device.h"
+#include "backends/verbs/endpoint.h"
 #include "backends/verbs/handles.h"
 #include "backends/verbs/queue_pair.h"
 #include "backends/verbs/queues.h"
@@ -42,8 +43,8 @@ class Transport final : public transport::Transport {
   // For pthread_atfork. They keep other threads out of librdmacm, whose global lock a child would
   // inherit held. The child closes its copies of the descriptors, or the parent's connections and
   // ports would outlive the parent. It must never use or destroy this object afterwards.
-  void before_fork() { mutex_.lock(); }
-  void after_fork_in_parent() { mutex_.unlock(); }
+  void before_fork() { endpoints_.mutex.lock(); }
+  void after_fork_in_parent() { endpoints_.mutex.unlock(); }
   void after_fork_in_child();
 
  private:
@@ -55,7 +56,8 @@ class Transport final : public transport::Transport {
   Result<std::shared_ptr<Device>> device_of(const rdma_cm_id& cm_id);
   void place(int& descriptor, bool is_librdmacms = false) const;
   void place_shared_context(const rdma_cm_id& cm_id) const;
-  void handle_request(const Notice& notice);
+  void give_up_on_channel(Error error);
+  void handle_request(const Notice& notice, transport::EndpointId acceptor);
   void handle(const Notice& notice, QueuePair& pair);
 
   // These are parts of wait().
@@ -67,14 +69,15 @@ class Transport final : public transport::Transport {
   const PostPath path_;
   Place place_ = nullptr;
 
-  std::mutex mutex_;  // See Endpoint.
+  Endpoints endpoints_;
   std::condition_variable opened_or_interrupted_;
   Handle<rdma_event_channel> channel_;
   std::atomic<int> wake_descriptor_ = -1;  // An eventfd. Set once, after channel_.
   std::atomic<bool> interrupted_ = false;
   transport::EndpointId last_id_ = 0;
 
-  // These belong to the task in wait(), which holds the mutex to change devices_.
+  // These belong to the task in wait(), which holds the mutex to change the first two.
+  Status channel_status_;
   std::vector<std::shared_ptr<Device>> devices_;
   std::vector<pollfd> watched_;
   std::vector<transport::Event> events_;  // The oldest last. A deque would allocate as it turns.
