@@ -25,6 +25,7 @@ weir_library(
     ],
     hdrs = [
         "pattern.h",
+        "quirks.h",
         "threads.h",
         "timing.h",
     ],
@@ -64,6 +65,16 @@ weir_test(
     deps = [
         ":rsockets",
         "//backends/verbs",
+    ],
+)
+
+# A process of its own, because the quirks would reach the thread of verbs_stack().
+weir_test(
+    name = "backend_test",
+    deps = [
+        ":stand_in",
+        "//backends/verbs:posix_runtime",
+        "//backends/verbs:transport",
     ],
 )
 

@@ -17,6 +17,8 @@ class CompletionChannel : public ibv_comp_channel {
  public:
   explicit CompletionChannel(const ibv_comp_channel& description) : ibv_comp_channel(description) {}
 
+  std::atomic<unsigned> queues = 0;
+
   void announce(CompletionQueue& queue, Clock::time_point due) {
     {
       const std::scoped_lock lock(mutex_);
@@ -129,10 +131,14 @@ extern "C" {
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
   const int fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
-  return fd < 0 ? nullptr : new CompletionChannel({context, fd, 0});
+  if (fd < 0) return nullptr;
+  ++users_of(context);
+  return new CompletionChannel({context, fd, 0});
 }
 
 int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+  WEIR_ASSERT(static_cast<CompletionChannel*>(channel)->queues == 0);
+  --users_of(channel->context);
   close(channel->fd);
   delete static_cast<CompletionChannel*>(channel);
   return 0;
@@ -146,12 +152,17 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
   description.channel = channel;
   description.cq_context = cq_context;
   description.cqe = cqe;
+  if (channel != nullptr) ++channel_of(description)->queues;
   return new CompletionQueue(description);
 }
 
 int ibv_destroy_cq(ibv_cq* cq) {
   auto* queue = static_cast<CompletionQueue*>(cq);
-  if (CompletionChannel* channel = channel_of(*cq)) channel->remove(*queue);
+  WEIR_ASSERT(queue->work_queues == 0);
+  if (CompletionChannel* channel = channel_of(*cq)) {
+    channel->remove(*queue);
+    --channel->queues;
+  }
   delete queue;
   return 0;
 }

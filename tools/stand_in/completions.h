@@ -27,6 +27,8 @@ class CompletionQueue : public ibv_cq {
   // For a work queue that is going.
   void forget(const Retired& retired);
 
+  std::atomic<unsigned> work_queues = 0;  // That complete here.
+
  private:
   friend class CompletionChannel;
 

@@ -1,4 +1,4 @@
-// The one device, which is always there and never fails.
+// The one device, which is always there.
 #include "tools/stand_in/device.h"
 
 #include <sys/eventfd.h>
@@ -6,11 +6,15 @@
 
 #include <array>
 
+#include "core/transport/assert.h"
 #include "tools/stand_in/completions.h"
 #include "tools/stand_in/queue_pair.h"
+#include "tools/stand_in/quirks.h"
 
 namespace weir::stand_in {
 namespace {
+
+std::atomic<const Context*> newest_context = nullptr;
 
 ibv_device* the_device() {
   static ibv_device device{._ops = {},
@@ -30,6 +34,8 @@ ibv_pd& shared_domain() {
   return *domain;
 }
 
+void fail_newest_context() { eventfd_write(newest_context.load()->async_fd, 1); }
+
 extern "C" {
 
 ibv_device** ibv_get_device_list(int* num_devices) {
@@ -44,7 +50,7 @@ void ibv_free_device_list(ibv_device** /*list*/) {}
 ibv_context* ibv_open_device(ibv_device* device) {
   const int async_fd = eventfd(0, EFD_CLOEXEC);
   if (async_fd < 0) return nullptr;
-  auto* context = new ibv_context{};
+  auto* context = new Context{};
   context->device = device;
   context->cmd_fd = -1;
   context->async_fd = async_fd;
@@ -62,12 +68,14 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->ops.post_recv = [](ibv_qp* pair, ibv_recv_wr* first, ibv_recv_wr** refused) {
     return static_cast<QueuePair*>(pair)->post(first, refused);
   };
+  newest_context = context;
   return context;
 }
 
 int ibv_close_device(ibv_context* context) {
+  WEIR_ASSERT(users_of(context) == 0);
   close(context->async_fd);
-  delete context;
+  delete static_cast<Context*>(context);
   return 0;
 }
 
@@ -80,8 +88,10 @@ int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* device_attr) {
   return 0;
 }
 
-int ibv_get_async_event(ibv_context* /*context*/, ibv_async_event* /*event*/) {
-  return fail_with(EAGAIN, -1);
+int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
+  if (eventfd_t count = 0; eventfd_read(context->async_fd, &count) != 0) return -1;
+  event->event_type = IBV_EVENT_DEVICE_FATAL;
+  return 0;
 }
 
 void ibv_ack_async_event(ibv_async_event* /*event*/) {}

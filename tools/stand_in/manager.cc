@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "tools/stand_in/device.h"
+#include "tools/stand_in/quirks.h"
 
 namespace weir::stand_in {
 namespace {
@@ -22,6 +23,11 @@ namespace {
 constexpr int kNoListener = 8;  // The status of a reject.
 constexpr int kRejectedByPeer = 28;
 constexpr std::uint16_t kFirstFreePort = 32768;
+
+// InfiniBand's room for private data.
+constexpr std::uint8_t kRequestBytes = 56;
+constexpr std::uint8_t kReplyBytes = 196;
+constexpr std::uint8_t kRefusalBytes = 148;
 
 struct Id : rdma_cm_id {
   enum class State : std::uint8_t { kIdle, kListening, kSettingUp, kEstablished, kEnded };
@@ -34,7 +40,7 @@ struct Id : rdma_cm_id {
 };
 
 struct Event : rdma_cm_event {
-  std::array<std::byte, 196> private_data{};
+  std::array<std::byte, kReplyBytes> private_data{};
 
   // Which id may not be destroyed until this is acknowledged.
   [[nodiscard]] Id& owner() const { return static_cast<Id&>(listen_id ? *listen_id : *id); }
@@ -165,6 +171,12 @@ void establish(Id& connector) {
   tell(*connector.peer, RDMA_CM_EVENT_ESTABLISHED);
 }
 
+// The device serves no reads, and makes none.
+bool is_valid(const rdma_conn_param& given, std::uint8_t most_bytes) {
+  return given.private_data_len <= most_bytes && given.responder_resources == 0 &&
+         given.initiator_depth == 0;
+}
+
 // Runs a step under the lock, and then waits for its outcome if the id is synchronous.
 template <typename Step>
 int perform(rdma_cm_id* id, Step step) {
@@ -208,6 +220,7 @@ void rdma_destroy_event_channel(rdma_event_channel* channel) {
 
 // A count in the descriptor may be left over from an event that was withdrawn.
 int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
+  if (quirks.sees_other_credentials) return fail_with(EACCES, -1);
   auto& events = static_cast<Channel*>(channel)->events;
   for (eventfd_t one = 0; eventfd_read(channel->fd, &one) == 0;) {
     const std::scoped_lock lock(manager().mutex);
@@ -241,6 +254,7 @@ int rdma_create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
 }
 
 int rdma_destroy_id(rdma_cm_id* id) {
+  if (quirks.sees_other_credentials) return fail_with(EACCES, -1);
   if (id->event != nullptr) rdma_ack_cm_event(id->event);
   const std::unique_ptr<Id> owned(static_cast<Id*>(id));
   Manager& all = manager();
@@ -303,6 +317,7 @@ int rdma_resolve_route(rdma_cm_id* id, int /*timeout_ms*/) {
 }
 
 int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
+  if (!is_valid(*conn_param, kRequestBytes)) return fail_with(EINVAL, -1);
   return perform(id, [&](Id& self) {
     const auto bound = manager().ports.find(ntohs(port_of(self.route.addr.dst_storage)));
     if (bound == manager().ports.end() || bound->second->state != Id::State::kListening) {
@@ -330,6 +345,7 @@ int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
 }
 
 int rdma_accept(rdma_cm_id* id, rdma_conn_param* conn_param) {
+  if (!is_valid(*conn_param, kReplyBytes)) return fail_with(EINVAL, -1);
   return perform(id, [&](Id& self) {
     if (self.state != Id::State::kSettingUp) return fail_with(EINVAL, -1);
     Id& connector = *self.peer;
@@ -355,6 +371,7 @@ int rdma_establish(rdma_cm_id* id) {
 }
 
 int rdma_reject(rdma_cm_id* id, const void* private_data, std::uint8_t private_data_len) {
+  if (private_data_len > kRefusalBytes) return fail_with(EINVAL, -1);
   const std::scoped_lock lock(manager().mutex);
   auto& self = static_cast<Id&>(*id);
   if (self.state != Id::State::kSettingUp) return fail_with(EINVAL, -1);

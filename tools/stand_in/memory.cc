@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 
+#include "core/transport/assert.h"
 #include "tools/stand_in/device.h"
 #include "tools/stand_in/queue_pair.h"
 
@@ -42,17 +43,23 @@ extern "C" {
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
   auto* domain = new Domain{};
   domain->context = context;
+  ++users_of(context);
   return domain;
 }
 
 int ibv_dealloc_pd(ibv_pd* pd) {
   auto* domain = static_cast<Domain*>(pd);
-  if (!domain->pairs.empty()) return EBUSY;
+  WEIR_ASSERT(domain->pairs.empty() && domain->regions == 0);
+  --users_of(pd->context);
   delete domain;
   return 0;
 }
 
 ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, std::size_t length, int access) {
+  const bool only_peer_writes =
+      (access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)) == IBV_ACCESS_REMOTE_WRITE;
+  const bool needs_atomics = (access & IBV_ACCESS_REMOTE_ATOMIC) != 0;  // The device has none.
+  if (only_peer_writes || needs_atomics) return fail_with(EINVAL, nullptr);
   const std::scoped_lock lock(slots_mutex);
   for (std::uint32_t tried = 0; tried < kSlots; ++tried) {
     const std::uint32_t key = ++last_key;
@@ -64,6 +71,7 @@ ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, std::size_t length, int access) {
     slot.start = reinterpret_cast<std::uintptr_t>(addr);
     slot.length = length;
     slot.key.store(key, std::memory_order_release);
+    ++static_cast<Domain*>(pd)->regions;
     return new ibv_mr{pd->context, pd, addr, length, 0, key, key};
   }
   return fail_with(ENOMEM, nullptr);
@@ -82,6 +90,7 @@ int ibv_dereg_mr(ibv_mr* mr) {
     auto& domain = static_cast<Domain&>(*mr->pd);
     const std::scoped_lock lock(domain.mutex);
     for (QueuePair* pair : domain.pairs) pair->wait_for_copies();
+    --domain.regions;
   }
   delete mr;
   const std::scoped_lock lock(slots_mutex);

@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <set>
@@ -13,6 +14,7 @@ class QueuePair;
 struct Domain : ibv_pd {
   std::mutex mutex;
   std::set<QueuePair*> pairs;
+  std::atomic<unsigned> regions = 0;
 };
 
 // Whether `key` is live, belongs to `domain`, and gives `rights` to all these bytes. The caller

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "tools/stand_in/memory.h"
+#include "tools/stand_in/quirks.h"
 
 namespace weir::stand_in {
 namespace {
@@ -45,9 +46,13 @@ void gather(std::span<const ibv_sge> pieces, std::uint64_t to) {
   }
 }
 
+// What verbs leaves undefined is made to mislead: a failure looks like a message that arrived.
 ibv_wc with_status(ibv_wc_status status) {
+  constexpr std::uint32_t kGarbage = 0xdead'beef;
   ibv_wc completion{};
   completion.status = status;
+  completion.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
+  completion.byte_len = completion.imm_data = kGarbage;
   return completion;
 }
 
@@ -65,6 +70,8 @@ QueuePair::QueuePair(ibv_pd& domain, const ibv_qp_init_attr& attributes, std::ui
   recv_cq = attributes.recv_cq;
   qp_num = number;
   qp_type = IBV_QPT_RC;
+  ++queue_of(send_cq).work_queues;
+  ++queue_of(recv_cq).work_queues;
 }
 
 int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
@@ -90,6 +97,7 @@ int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
 
 int QueuePair::check(const ibv_send_wr& request) const {
   const ibv_qp_state now = state_;
+  if (now == IBV_QPS_ERR && quirks.refuses_posts_in_error) return -EINVAL;
   const bool is_known = request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
                         request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_SEND;
   if ((now != IBV_QPS_RTS && now != IBV_QPS_ERR) || !is_known ||
@@ -119,7 +127,9 @@ bool QueuePair::try_to_finish(const ibv_send_wr& request, Pieces pieces) {
   if (failed || signals_all_ || (request.send_flags & IBV_SEND_SIGNALED) != 0) {
     ibv_wc completion = with_status(*status);
     completion.wr_id = request.wr_id;
-    completion.opcode = request.opcode == IBV_WR_SEND ? IBV_WC_SEND : IBV_WC_RDMA_WRITE;
+    if (!failed) {
+      completion.opcode = request.opcode == IBV_WR_SEND ? IBV_WC_SEND : IBV_WC_RDMA_WRITE;
+    }
     completion.qp_num = qp_num;
     queue_of(send_cq).push(completion, due_, sends_retired_, sends_finished_);
   }
@@ -194,6 +204,7 @@ int QueuePair::post(ibv_recv_wr* first, ibv_recv_wr** refused) {
   for (ibv_recv_wr* request = first; request != nullptr; request = request->next) {
     if (state_ == IBV_QPS_RESET || request->num_sge > 1) error = EINVAL;
     if (receives_posted_ - receives_retired_ == limits_.max_recv_wr) error = ENOMEM;
+    if (state_ == IBV_QPS_ERR && quirks.refuses_posts_in_error) error = -EINVAL;
     if (error != 0) {
       *refused = request;
       break;
@@ -264,6 +275,8 @@ void QueuePair::destroy() {
   peer_.reset();
   queue_of(send_cq).forget(sends_retired_);
   queue_of(recv_cq).forget(receives_retired_);
+  --queue_of(send_cq).work_queues;
+  --queue_of(recv_cq).work_queues;
 }
 
 void QueuePair::wait_for_copies() {
@@ -274,11 +287,16 @@ void QueuePair::wait_for_copies() {
 extern "C" {
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
-  const ibv_qp_cap& wanted = qp_init_attr->cap;
+  if (quirks.refuses_queue_pairs) return nullptr;
+  ibv_qp_cap& wanted = qp_init_attr->cap;
   if (qp_init_attr->qp_type != IBV_QPT_RC || wanted.max_inline_data > kMaxInlineBytes ||
       std::max(wanted.max_send_wr, wanted.max_recv_wr) > kMaxQueueDepth ||
       wanted.max_send_sge > kMaxScatterEntries || wanted.max_recv_sge > 1) {
     return fail_with(EINVAL, nullptr);
+  }
+  if (quirks.rounds_depths_up) {
+    wanted.max_send_wr = std::bit_ceil(wanted.max_send_wr);
+    wanted.max_recv_wr = std::bit_ceil(wanted.max_recv_wr);
   }
   auto& domain = static_cast<Domain&>(*pd);
   const std::scoped_lock lock(directory().mutex, domain.mutex);

@@ -3,9 +3,11 @@
 #include <gtest/gtest.h>
 #include <infiniband/verbs.h>
 #include <poll.h>
+#include <rdma/rdma_cma.h>
 
 #include <array>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace weir::stand_in {
@@ -137,6 +139,21 @@ TEST_F(StandIn, RefusesAWrongLocalKey) {
   expect_refusal(IBV_WC_LOC_PROT_ERR);
 }
 
+TEST_F(StandIn, AFailedCompletionHasGarbageInItsOtherFields) {
+  piece_.lkey = 0;
+  ASSERT_EQ(post(), 0);
+  ibv_wc completion{};
+  ASSERT_EQ(ibv_poll_cq(a_.queue, 1, &completion), 1);
+  EXPECT_NE(completion.opcode, IBV_WC_RDMA_WRITE);
+  EXPECT_GT(completion.byte_len, piece_.length);
+}
+
+TEST_F(StandIn, RefusesRightsThatNoAdapterLikeItGives) {
+  constexpr unsigned kAtomics = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+  EXPECT_EQ(ibv_reg_mr(a_.domain, a_.memory.data(), 8, IBV_ACCESS_REMOTE_WRITE), nullptr);
+  EXPECT_EQ(ibv_reg_mr(a_.domain, a_.memory.data(), 8, kAtomics), nullptr);
+}
+
 TEST_F(StandIn, RefusesTooMuchInlineData) {
   write_.send_flags |= IBV_SEND_INLINE;
   EXPECT_EQ(post(), EINVAL);
@@ -183,6 +200,32 @@ TEST_F(StandIn, ArmingAnnouncesOnlyTheNextCompletion) {
   ASSERT_EQ(ibv_get_cq_event(a_.channel, &queue, &tag), 0);
   ibv_ack_cq_events(queue, 1);
   EXPECT_FALSE(a_.has_event());
+}
+
+TEST(StandInManager, RefusesWhatARequestCannotCarry) {
+  rdma_event_channel* const channel = rdma_create_event_channel();
+  rdma_cm_id* id = nullptr;
+  ASSERT_EQ(rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP), 0);
+  const std::array<char, 57> data{};
+  rdma_conn_param request{};
+  request.private_data = data.data();
+  request.private_data_len = 57;
+  EXPECT_EQ(rdma_connect(id, &request), -1);
+  request.private_data_len = 56;
+  request.initiator_depth = 1;
+  EXPECT_EQ(rdma_connect(id, &request), -1);
+  request.initiator_depth = 0;
+  EXPECT_EQ(rdma_connect(id, &request), 0);
+  rdma_destroy_id(id);
+  rdma_destroy_event_channel(channel);
+}
+
+TEST(StandInDeathTest, NothingMayBeDestroyedWhileItIsInUse) {
+  const End end;
+  EXPECT_DEATH(ibv_destroy_cq(end.queue), "work_queues");
+  EXPECT_DEATH(ibv_destroy_comp_channel(end.channel), "queues");
+  EXPECT_DEATH(ibv_close_device(end.context), "users");
+  EXPECT_DEATH((ibv_destroy_qp(end.pair), ibv_dealloc_pd(end.domain)), "regions");
 }
 
 }  // namespace
