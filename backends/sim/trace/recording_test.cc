@@ -132,6 +132,14 @@ TEST_F(Trace, WaveformsOpenAfterEachRun) {
   EXPECT_GT(succeeds(read).size(), first.size());
 }
 
+TEST_F(Trace, ARunInWhichNothingHappensReplacesTheOldWaveforms) {
+  World world(1);
+  world.trace(path("idle.vcd"));
+  world.host("192.0.2.1").spawn([](Stack&) {});
+  world.run();
+  EXPECT_THAT(succeeds("cat \"$TRACE\""), HasSubstr("$enddefinitions"));
+}
+
 TEST_F(Trace, KeepsWhatAChildRecordedBeforeItDied) {
   Recording recording(path("crash.json"));
   if (fork() == 0) {

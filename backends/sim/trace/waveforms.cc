@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <system_error>
 #include <systemc>
 #include <utility>
@@ -153,7 +154,7 @@ class Waveforms final : public Timeline {
   explicit Waveforms(const std::string& path)
       : file_(path), spool_(TemporaryFolder().path() / "changes") {}
 
-  void begin_run() override {}
+  void begin_run() override { saved_.reset(); }
   void add_host(std::string_view address) override { hosts_.push_back(identifier(address)); }
 
   void add(Picoseconds now, const Span& span) override {
@@ -201,7 +202,7 @@ class Waveforms final : public Timeline {
 
   TraceFile file_;
   TraceFile spool_;
-  std::uint64_t saved_ = 0;
+  std::optional<std::uint64_t> saved_ = 0;  // The spool's size when the file was last up to date.
   std::vector<std::string> hosts_;
 };
 
