@@ -46,6 +46,14 @@ TEST(Traffic, LeavingInlineCostsADmaRead) {
   EXPECT_NEAR(penalty() - before, 100, 1);
 }
 
+TEST(Traffic, LatencyFollowsALinkOfAnyLength) {
+  sim::Profile profile;
+  profile.retry.first_ack_timeout = profile.retry.longest_ack_timeout;
+  const double before = latency_ns(messages(profile, 8, Data::kInline));
+  profile.link.latency += 5 * sim::kMillisecond;
+  EXPECT_NEAR(latency_ns(messages(profile, 8, Data::kInline)) - before, 5e6, 20);
+}
+
 TEST(BlueFlame, GainsNothingWhereTheDriverHasItOff) {
   sim::Profile profile;
   profile.name = "plain";

@@ -89,17 +89,20 @@ double messages_per_second(const Traffic& traffic, std::uint32_t count) {
 }
 
 double latency_ns(const Traffic& traffic) {
-  constexpr auto kAmpleTime = std::chrono::microseconds(200);
+  constexpr auto kRest = std::chrono::microseconds(200);
   std::vector<Picoseconds> arrivals;
   std::size_t requests = 0;
   Picoseconds start = 0;
 
   sim::Rig rig(settings_for(traffic));
   const auto send = [&](End& end) {
-    rig.simulation().sleep_for(kAmpleTime);
+    rig.simulation().sleep_for(kRest);
     start = end.now();
     traffic.post(end, [&] { return transport::WriteWithImm{++requests, end.remote(0)}; });
-    rig.simulation().sleep_for(kAmpleTime);
+    while (arrivals.size() < requests) {
+      rig.simulation().sleep_for(kRest);
+      end.poll();  // It throws if a request has failed.
+    }
   };
   rig.server().post_receives(kReceives);
   rig.run(send, [&](End& end) { receive(end, arrivals); });
