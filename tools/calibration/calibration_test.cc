@@ -89,6 +89,12 @@ TEST(Fit, LeavesEachBuiltInProfileAsItIs) {
   }
 }
 
+TEST(Fit, RefusesAProfileWithNoMeasurements) {
+  Profile profile;
+  profile.name = "mine";
+  EXPECT_THROW(fit(profile, measurements()), std::invalid_argument);
+}
+
 TEST(Fit, FindsAParameterAgainAndNeverSeesAHeldOutRow) {
   const Profile truth = Profile::named("connectx-6");
   std::vector<Measurement> rows;

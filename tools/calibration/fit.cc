@@ -50,6 +50,7 @@ class Fit {
     for (const Measurement& row : measurements) {
       if (row.profile == profile.name && row.use == Measurement::Use::kFitted) rows_.push_back(row);
     }
+    if (rows_.empty()) refuse_unmeasured(profile);
     for (std::size_t i = 0; i < sim::parameters().size(); ++i) {
       const Parameter& parameter = sim::parameters()[i];
       const bool is_a_quantity =

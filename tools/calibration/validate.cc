@@ -116,6 +116,12 @@ Row compare(const Measurement& measurement, const sim::Profile& profile) {
   return {measurement, measurement.test.is_latency ? figures.latency_us : figures.bytes_per_second};
 }
 
+void refuse_unmeasured(const sim::Profile& profile) {
+  throw std::invalid_argument(
+      fmt::format(R"(there are no measurements of '{}'; set the profile's "name" to one of {})",
+                  profile.name, fmt::join(sim::Profile::names(), ", ")));
+}
+
 Validation validate(const std::vector<sim::Profile>& profiles) {
   Validation validation;
   std::vector<Row>& rows = validation.rows;
@@ -124,11 +130,7 @@ Validation validate(const std::vector<sim::Profile>& profiles) {
     for (const Measurement& measurement : measurements()) {
       if (measurement.profile == profile.name) rows.push_back(compare(measurement, profile));
     }
-    if (rows.size() == first) {
-      throw std::invalid_argument(
-          fmt::format(R"(there are no measurements of '{}'; set the profile's "name" to one of {})",
-                      profile.name, fmt::join(sim::Profile::names(), ", ")));
-    }
+    if (rows.size() == first) refuse_unmeasured(profile);
     validation.summaries.push_back(summarise(profile.name, std::span(rows).subspan(first)));
   }
   if (profiles.size() > 1) validation.summaries.push_back(summarise("all", rows));

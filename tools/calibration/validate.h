@@ -68,6 +68,9 @@ struct Validation {
 
 Row compare(const Measurement& measurement, const sim::Profile& profile);
 
+// Throws std::invalid_argument, which lists the names that have measurements.
+[[noreturn]] void refuse_unmeasured(const sim::Profile& profile);
+
 // Each profile against the measurements that bear its name. Throws std::invalid_argument if it has
 // none.
 Validation validate(const std::vector<sim::Profile>& profiles);
