@@ -135,6 +135,19 @@ TEST_F(ProgramView, SendFailsAfterShutdown) {
   EXPECT_EQ(send(100), "socket-semantics");
 }
 
+TEST_F(ProgramView, SendTakesNoMoreThanItIsGivenAndNothingBehindTheEnd) {
+  EXPECT_EQ(send(100), "sound");
+  EXPECT_EQ(send(101), "socket-semantics");
+  peer.saw_clean_end = true;
+  EXPECT_EQ(send(100), "clean-end");
+}
+
+TEST_F(ProgramView, AnAbortIsReportedAsAReset) {
+  peer.aborted = true;
+  EXPECT_EQ(receive(kReset), "sound");
+  EXPECT_EQ(receive(kNoAnswer), "socket-semantics");
+}
+
 TEST_F(ProgramView, RingBytesThatAreNeverFreedShowAsAFalselyFullRing) {
   self.accepted = 64;
   EXPECT_EQ(send(kWouldBlock, {.dont_wait = true}), "sound");
@@ -163,6 +176,28 @@ TEST_F(ProgramView, PollTellsTheTruth) {
   peer_sends(1);
   EXPECT_EQ(poll({.readable = true}, 1ms), "sound");
   EXPECT_EQ(poll({}, 100ms), "socket-semantics");
+}
+
+TEST_F(ProgramView, PollReportsAnEndOrAFailureOnlyWithACause) {
+  EXPECT_EQ(poll({.input_ended = true}, 1ms), "socket-semantics");
+  peer.output_shut = true;
+  EXPECT_EQ(poll({.input_ended = true}, 1ms), "sound");
+  EXPECT_EQ(poll({.failed = true}, 1ms), "socket-semantics");
+  peer.aborted = true;
+  EXPECT_EQ(poll({.failed = true}, 1ms), "sound");
+}
+
+TEST_F(ProgramView, AShutdownEndsTheWaitsThatItConcerns) {
+  self.posted = 1;
+  EXPECT_EQ(at_rest(check_may_wait_for_room), "sound");
+  self.output_shut = true;
+  EXPECT_EQ(at_rest(check_may_wait_for_room), "liveness");
+  EXPECT_EQ(at_rest(check_may_wait_for_input, 1), "sound");
+  for (bool* is_shut : {&self.input_shut, &peer.output_shut}) {
+    *is_shut = true;
+    EXPECT_EQ(at_rest(check_may_wait_for_input, 1), "liveness");
+    *is_shut = false;
+  }
 }
 
 TEST_F(ProgramView, BytesAreStrandedUnlessThePeerIsBehind) {

@@ -185,12 +185,28 @@ TEST_F(Wire, ABufferIsLeftAloneUntilALaterRequestIsReaped) {
   EXPECT_EQ(verdict(), "stable-buffer");
 }
 
-TEST_F(Wire, ARegionInUseIsFreedOnlyAfterDisconnect) {
+TEST_F(Wire, ARegionInUseIsNotFreed) {
   ASSERT_EQ(send(0, 4), "sound");
   a.watcher.deregistered({a.table, 3, 3, Access::kRemoteWrite});
   EXPECT_EQ(verdict(), "sound");
   a.watcher.deregistered({a.send_ring, 1, 0, Access::kLocal});
   EXPECT_EQ(verdict(), "stable-buffer");
+}
+
+TEST_F(Wire, ARegionIsFreedBetweenTheDisconnectAndItsQueuePairsEnd) {
+  ASSERT_EQ(send(0, 4), "sound");
+  a.watcher.disconnected();
+  a.watcher.deregistered({a.send_ring, 1, 0, Access::kLocal});
+  EXPECT_EQ(verdict(), "sound");
+  a.watcher.destroyed();
+  a.watcher.deregistered({a.table, 3, 3, Access::kRemoteWrite});
+  EXPECT_EQ(verdict(), "transport-contract");
+}
+
+TEST_F(Wire, NothingIsWrittenOnceEveryBufferIsFull) {
+  ASSERT_EQ(send_and_reap(16), "sound");
+  ASSERT_EQ(send_and_reap(16), "sound");
+  EXPECT_EQ(send_and_reap(1), "advertised-buffer");
 }
 
 TEST_F(Wire, WritesStayWithinAnAdvertisedBuffer) {
@@ -234,6 +250,42 @@ TEST_F(Wire, DataCountsTheBytesWritten) {
   a.post_one(transport::WriteWithImm{1, next_place(), 5, true},
              transport::LocalBuffer{a.send_ring.data(), 4, 1});
   EXPECT_EQ(verdict(), "wire-format");
+}
+
+TEST_F(Wire, PrivateDataOffersCredit) {
+  wire::Hello hello = a.watcher.hello();
+  hello.credit = 0;
+  a.watcher.said_hello(hello);
+  EXPECT_EQ(verdict(), "wire-format");
+}
+
+TEST_F(Wire, AnUnknownMessageOrPartOfAnEntryIsMalformed) {
+  a.post_one(transport::WriteWithImm{++last, {}, kShutdown + 1, true});
+  EXPECT_EQ(verdict(), "wire-format");
+  b.post_one(transport::Write{1, {address_of(&a.table.at(16)), 3}, true},
+             transport::LocalBuffer{b.send_ring.data(), 15, 1});
+  EXPECT_EQ(verdict(), "wire-format");
+}
+
+TEST_F(Wire, MessagesAreSendsOnIwarpAndOnlyThere) {
+  const std::uint32_t word = kUpdate | (kLimit & 0xffff);
+  const auto send_word = [&] {
+    b.post_one(transport::Send{}, transport::Inline{std::as_bytes(std::span(&word, 1))});
+    return verdict();
+  };
+  EXPECT_EQ(send_word(), "wire-format");
+  b.watcher.created({}, {kSendDepth, kReceiveDepth, 64}, true);
+  EXPECT_EQ(send_word(), "sound");
+  EXPECT_EQ(update(kLimit), "wire-format");
+}
+
+TEST_F(Wire, OnlyWhatWasPostedCompletes) {
+  a.reap(1);
+  EXPECT_EQ(verdict(), "transport-contract");
+  for (std::size_t i = 0; i < kReceiveDepth; ++i) a.hear(kUpdate | (kLimit & 0xffff));
+  EXPECT_EQ(verdict(), "sound");
+  a.hear(kUpdate | (kLimit & 0xffff));
+  EXPECT_EQ(verdict(), "transport-contract");
 }
 
 TEST_F(Wire, NoDataFollowsShutdown) {
