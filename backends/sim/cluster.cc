@@ -56,7 +56,6 @@ struct Cluster::Program {
 
 struct Cluster::Machine {
   sockets::Tuning tuning;
-  std::unique_ptr<transport::Transport> decorator{};
   std::vector<std::unique_ptr<Program>> programs{};  // The dead too, as sockets may outlive them.
 };
 
@@ -68,8 +67,6 @@ HostId Cluster::add_host(std::string_view address, const HostSettings& settings)
   const HostId host = simulation_.add_host(address, settings.device);
   machines_.resize(host + 1);
   machines_[host] = std::make_unique<Machine>(Machine{settings.tuning});
-  if (settings.decorate)
-    machines_[host]->decorator = settings.decorate(simulation_.transport(host));
   return host;
 }
 
@@ -81,12 +78,9 @@ void Cluster::spawn(HostId host, std::string name, std::function<void(Stack&)> b
   Program* program = machine.programs.empty() ? nullptr : machine.programs.back().get();
   if (program != nullptr && program->kills != kills) program = nullptr;
   if (program == nullptr || program->state != Program::State::kRunning) {
-    transport::Transport& transport =
-        machine.decorator ? *machine.decorator : simulation_.transport(host);
-    program = machine.programs
-                  .emplace_back(std::make_unique<Program>(transport, simulation_.runtime(host),
-                                                          machine.tuning, kills, program))
-                  .get();
+    machine.programs.push_back(std::make_unique<Program>(
+        simulation_.transport(host), simulation_.runtime(host), machine.tuning, kills, program));
+    program = machine.programs.back().get();
   }
   ++program->tasks;
   simulation_.spawn(host, std::move(name),

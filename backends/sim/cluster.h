@@ -15,9 +15,6 @@ namespace weir::sim {
 struct HostSettings {
   Device device{};
   sockets::Tuning tuning{};
-
-  // If set, it is called once, and the socket layer uses what it returns as the host's Transport.
-  std::function<std::unique_ptr<transport::Transport>(transport::Transport&)> decorate{};
 };
 
 // A Simulation whose hosts run programs on the socket API.

@@ -42,7 +42,6 @@ class Driver {
   [[nodiscard]] std::size_t ring_bytes() const {
     return std::size_t{send_ring_.size()} + receive_ring_.size() + completion_ring_.size();
   }
-  [[nodiscard]] std::uint32_t send_ring_bytes() const { return send_ring_.size(); }
 
   // As WorkQueues, for each kind of batch.
   template <typename Batch>

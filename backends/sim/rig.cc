@@ -83,10 +83,6 @@ void Rig::End::check(const Status& status) {
   if (!status) throw std::runtime_error(std::string(status.error().message()));
 }
 
-std::uint32_t Rig::End::send_ring_bytes() const {
-  return driver_of(*queue_pair_).send_ring_bytes();
-}
-
 transport::LocalBuffer Rig::End::local(std::size_t offset, std::uint32_t length) const {
   return {memory().data() + offset, length, region_->local_key()};
 }

@@ -27,10 +27,6 @@ class Rig {
   class End {
    public:
     [[nodiscard]] HostId host() const { return host_; }
-    [[nodiscard]] transport::QueuePair& queue_pair() { return *queue_pair_; }
-    [[nodiscard]] const transport::QueueSizes& granted() const { return granted_; }
-
-    [[nodiscard]] std::uint32_t send_ring_bytes() const;
 
     [[nodiscard]] std::span<std::byte> memory() const { return region_->bytes(); }
     [[nodiscard]] transport::LocalBuffer local(std::size_t offset, std::uint32_t length) const;

@@ -5,9 +5,8 @@
 
 namespace weir::props {
 
-Monitor::Host& Monitor::add_host(std::string name, Conduct conduct) {
-  return hosts_.emplace_back(
-      Host{*this, std::move(name), conduct == Conduct::kJudged ? findings_ : ignored_});
+Monitor::Host& Monitor::add_host(std::string name) {
+  return hosts_.emplace_back(Host{*this, std::move(name)});
 }
 
 Monitor::End& Monitor::add_end(Host& host, transport::EndpointId id, const char* role) {
@@ -83,7 +82,7 @@ void Monitor::check_nothing_stranded() {
 void Monitor::check_nothing_held() {
   for (const Host& host : hosts_) {
     if (host.fate == Fate::kKilled || host.has_exited) continue;
-    Judge judge(host.findings, host.name);
+    Judge judge(findings_, host.name);
     props::check_nothing_held(judge, host.holdings);
   }
 }

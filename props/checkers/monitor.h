@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-
 #include <optional>
 #include <span>
 #include <string>
@@ -29,7 +28,6 @@ class Monitor {
   struct Host {
     Monitor& monitor;
     std::string name;
-    Findings& findings;
     Fate fate = Fate::kHealthy;
     bool has_exited = false;
     Holdings holdings{};
@@ -39,7 +37,7 @@ class Monitor {
 
   struct End {
     End(Host& host, const std::string& name, std::uint16_t first_sequence)
-        : host(host), watcher(host.findings, name, host.monitor.clock_, first_sequence) {}
+        : host(host), watcher(host.monitor.findings_, name, host.monitor.clock_, first_sequence) {}
 
     Host& host;
     EndWatcher watcher;
@@ -50,11 +48,6 @@ class Monitor {
     bool is_claimed = false;
   };
 
-  enum class Conduct : std::uint8_t {
-    kJudged,
-    kForeign,  // Not Weir. It is watched only so that its peers can be judged.
-  };
-
   // `first_sequence` is that of every host's Tuning.
   explicit Monitor(Clock clock, std::uint16_t first_sequence = 0)
       : clock_(std::move(clock)), first_sequence_(first_sequence) {}
@@ -62,7 +55,7 @@ class Monitor {
   Monitor& operator=(const Monitor&) = delete;
 
   // Give the host's Transport to watch() in watched_transport.h.
-  Host& add_host(std::string name, Conduct conduct = Conduct::kJudged);
+  Host& add_host(std::string name);
 
   // Call these just before the deed.
   void befall(Host& host, Fate fate);
@@ -99,7 +92,6 @@ class Monitor {
   std::uint16_t first_sequence_;
   Duration time_out_slack_ = kTimeOutSlack;
   Findings findings_;
-  Findings ignored_;
   std::deque<Host> hosts_;
   std::deque<End> ends_;
 };

@@ -26,7 +26,6 @@ class WakeChecker {
 
   // `completion_will_come`: a signalled request is unreaped, or credit or a buffer is awaited.
   void left_alone(std::uint64_t held_bytes, bool completion_will_come) {
-    if (held_bytes == 0) return;
     judge_.require(is_armed_, Invariant::kHeldBytesWake,
                    "{} bytes are held, and the completion queue is not armed", held_bytes);
     if (event_is_certain_) return;

@@ -19,10 +19,6 @@ struct Run {
   std::array<std::uint32_t, kRareStates> rare{};  // How often it reached each.
   std::uint64_t work_requests = 0;
   std::uint64_t digest = 0;  // Of every event and its time.
-
-  [[nodiscard]] bool reached(Rare state) const {
-    return rare[static_cast<std::size_t>(state)] != 0;
-  }
 };
 
 }  // namespace weir::props

@@ -25,6 +25,7 @@ weir_library(
     deps = [
         "//backends/sim:cluster",
         "//backends/sim:rig",
+        "//sim:parameters",
         "//tools/bazel:fmt",
         "//tools/bench:benchmark",
         "//tools/calibration",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <variant>
 
+#include "sim/profile_keys.h"
 #include "tools/study/study.h"
 #include "tools/study/traffic.h"
 #include "weir/options.h"
@@ -31,9 +32,8 @@ sim::Profile without_blueflame_for_no_data(sim::Profile profile) {
   return profile;
 }
 
-const char* rule_of(const sim::Profile& profile) {
-  constexpr std::array kRules{"off", "mlx4", "mlx5"};
-  return kRules.at(static_cast<std::size_t>(profile.driver.blueflame));
+std::string_view rule_of(const sim::Profile& profile) {
+  return sim::kBlueFlameNames.at(static_cast<std::size_t>(profile.driver.blueflame));
 }
 
 }  // namespace
