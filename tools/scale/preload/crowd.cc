@@ -196,7 +196,7 @@ struct Pair {
   ~Pair() { server.stop(); }  // First, as it would complain of its client's end.
 
   // Returns the seconds that it took. After none, both ends turn to epoll.
-  double open(int count) const {  // NOLINT(modernize-use-nodiscard)
+  double open(int count) const {
     server.line.tell(count);
     client.line.tell(count);
     return count != 0 ? client.line.hear<double>() : 0;
