@@ -124,6 +124,7 @@ weir_library(
     srcs = ["sim_copy.cc"],
     hdrs = ["sim_copy.h"],
     deps = [
+        ":endpoint",
         ":files",
         ":progress_bar",
         ":simulated_pair",
@@ -216,6 +217,16 @@ weir_test(
     name = "weir_test",
     data = [":weir"],
     deps = ["//tools/testing:shell"],
+)
+
+weir_test(
+    name = "cat_test",
+    tags = ["threads"],
+    deps = [
+        ":cat",
+        "//backends/verbs",
+        "//tools/stand_in",
+    ],
 )
 
 weir_test(

@@ -18,10 +18,6 @@ constexpr std::size_t kChunkBytes = std::size_t{256} << 10;
 // see whether it still has a reason to wait.
 constexpr std::chrono::milliseconds kPatience{250};
 
-bool only_waited(Error error) {
-  return error.code() == std::errc::operation_would_block || error.code() == std::errc::interrupted;
-}
-
 // A direction returns the connection's failure, which the other one meets by itself once it has
 // delivered what it can. It throws a failure of its own file, which abandons the other at once.
 class Relay {
@@ -74,11 +70,9 @@ class Relay {
   }
 
   Status finish_upload() {
-    // It does not matter if the peer has closed already: drain() tells whether bytes were lost.
-    static_cast<void>(socket_.shutdown(Shutdown::kSend));
     while (!abandoned_) {
-      const Status drained = socket_.drain();
-      if (drained || !only_waited(drained.error())) return drained;
+      const Status finished = finish_sending(socket_);
+      if (finished || !only_waited(finished.error())) return finished;
     }
     return {};
   }

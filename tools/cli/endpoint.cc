@@ -32,4 +32,16 @@ Socket establish(Stack& stack, const Endpoint& endpoint) {
   return require(listener.accept(), "accept on", address);
 }
 
+// In this order: a peer that has seen the end closes, and then repeats no ACK that was lost.
+Status finish_sending(Socket& socket) {
+  const Status drained = socket.drain();
+  if (!drained && only_waited(drained.error())) return drained;
+  static_cast<void>(socket.shutdown(Shutdown::kSend));  // The peer may have closed already.
+  return drained;
+}
+
+bool only_waited(Error error) {
+  return error.code() == std::errc::operation_would_block || error.code() == std::errc::interrupted;
+}
+
 }  // namespace weir::cli

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tools/bench/pattern.h"
+#include "tools/cli/endpoint.h"
 #include "tools/cli/files.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/units/units.h"
@@ -72,10 +73,7 @@ CopyReport stream(const Ends& ends, const PairSettings& settings) {
       sent.add(piece);
       socket.send(piece).value();
     }
-    // In this order: a receiver that has seen the end closes, and then repeats no ACK that was
-    // lost.
-    socket.drain().value();
-    socket.shutdown(Shutdown::kSend).value();
+    finish_sending(socket).value();
     tally(socket.statistics());
     report.settings.sizes = socket.options();
   };
