@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:rules.bzl", "weir_test")
 
 genrule(
     name = "extract",
@@ -29,5 +30,17 @@ cc_library(
     deps = [
         "//backends/sim:world",
         "//backends/verbs",
+    ],
+)
+
+weir_test(
+    name = "reference_test",
+    data = [
+        "//:manual",
+        "//tools/cli:weir",
+    ],
+    deps = [
+        "//tools/settings",
+        "//tools/testing:shell",
     ],
 )
