@@ -221,7 +221,6 @@ weir_test(
 
 weir_test(
     name = "cat_test",
-    tags = ["threads"],
     deps = [
         ":cat",
         "//backends/verbs",

@@ -48,6 +48,17 @@ void refuse_unknown_words(const CLI::App& weir) {
   refuse(weir, "there is no subcommand " + unknown[0]);
 }
 
+// An option of `weir` itself may stand before a subcommand that has it too. Another would drop its
+// value in silence.
+void refuse_unused_values(const CLI::App& weir) {
+  for (const CLI::Option* const option : weir.parse_order()) {
+    const std::string name = option->get_name();
+    if (option->get_expected_min() > 0 && innermost(&weir)->get_option_no_throw(name) == nullptr) {
+      refuse(weir, "there is no option " + name);
+    }
+  }
+}
+
 // A closed pipe or a file-size limit then fails the write, which is reported and cleaned up.
 void survive_failed_writes() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -102,6 +113,7 @@ int Command::run(std::span<const char* const> words, void (*declare)(Command wei
     refuse_unknown_words(weir);
     throw;
   }
+  refuse_unused_values(weir);
   return parse.actions.at(innermost(&weir))();
 }
 

@@ -1,6 +1,7 @@
-#include <algorithm>
 #include <cstdio>
 #include <new>
+#include <string>
+#include <string_view>
 
 #include "tools/cli/commands/commands.h"
 
@@ -18,12 +19,20 @@ constexpr const char* kExamples =
 
 'weir SUBCOMMAND --help' tells more.)";
 
+constexpr const char* kSimExamples =
+    R"(  weir sim copy in.bin out.bin --faults
+  weir sim perftest ib_write_lat --profile connectx-5
+  weir sim explain --bytes 4k
+
+'weir sim SUBCOMMAND --help' tells more.)";
+
 void declare(Command weir) {
   weir.describe("TCP-like sockets over RDMA, on real adapters and on a modeled one.");
   weir.examples(kExamples);
   add_demo(weir);
 
   const Command sim = weir.subcommand("sim", "Run on the modeled adapter; needs no hardware");
+  sim.examples(kSimExamples);
   add_copy(sim);
   add_perftest(sim);
   add_validate(sim);
@@ -40,11 +49,11 @@ void declare(Command weir) {
   add_doctor(weir);
 }
 
-int complain(std::string message, int status) {
-  // A path or a value may hold a line break.
-  std::ranges::replace_if(
-      message, [](char c) { return c == '\n' || c == '\r'; }, ' ');
-  std::fprintf(stderr, "weir: %s\n", message.c_str());
+int complain(std::string_view message, int status) {
+  // A path or a value may hold a line break. In a script saved with CRLF, that is the mistake.
+  std::string line;
+  for (const char c : message) line += c == '\r' ? "\\r" : std::string(1, c == '\n' ? ' ' : c);
+  std::fprintf(stderr, "weir: %s\n", line.c_str());
   return status;
 }
 

@@ -43,9 +43,13 @@ Argument add_address(Command command, std::optional<Address>& address) {
 
 void add_socket_sizes(Command command, Options& sizes) {
   const auto buffer = [&](const char* name, std::size_t& bytes, const char* which) {
-    return add_size(
-        command, name, bytes, {Options::kMinBufferBytes, Options::kMaxBufferBytes},
-        fmt::format("{} buffer, such as 4099, 64k or 1MiB (default: automatic)", which));
+    const auto store = [&bytes](const std::string& text) {
+      bytes = units::to_lower(units::trim(text)) == "auto"
+                  ? Options::kAutomatic
+                  : units::parse_size(text, Options::kMinBufferBytes, Options::kMaxBufferBytes);
+    };
+    const std::string help = fmt::format("{} buffer, such as 64k or 1MiB (default auto)", which);
+    return command.option(name, "SIZE", store, help);
   };
   const auto queue = [&](const char* name, std::uint32_t& size, const char* help) {
     return add_count(command, name, size, {Options::kMinQueueSize, Options::kMaxQueueSize},

@@ -81,6 +81,8 @@ TEST_F(Weir, RefusesBadUsage) {
   fails("weir sim cpy in out", 2, "there is no subcommand cpy; see 'weir sim --help'");
   fails("weir fuzz --second 5", 2, "there is no option --second; see 'weir fuzz --help'");
   fails("weir bench --backnd sim", 2, "there is no option --backnd");
+  fails("weir --trace t.json fuzz", 2, "there is no option --trace; see 'weir fuzz --help'");
+  fails("weir doctor$'\\r'", 2, "there is no subcommand doctor\\r;");
   fails("weir sim", 2, "see 'weir sim --help'");
   fails("weir sim copy in", 2, "OUT is required; see 'weir sim copy --help'");
   fails("weir sim copy in out --sndbuf 0", 2, "--sndbuf: 0 is out of range");
@@ -94,6 +96,9 @@ TEST_F(Weir, RefusesBadUsage) {
   fails("weir cat 192.0.2.1:65536", 2, "the port");
   fails("weir bench --backend tcp", 2, "give sim or verbs");
   fails("weir bench --backend sim 192.0.2.1:1", 2, "drop the address");
+  fails("weir bench --backend sim --listen", 2, "drop --listen");
+  fails("weir bench --backend verbs --seed 2", 2, "drop --seed");
+  fails("weir bench --backend verbs --trace t.json", 2, "drop --trace");
   fails("weir bench --backend sim --size 0", 2, "--size");
   fails("weir bench --backend sim --size 64,lots", 2, "--size: 'lots'");
   fails("weir sim copy in out more", 2, "more; see 'weir sim copy --help'");
@@ -154,6 +159,8 @@ TEST_F(Weir, CopyReportsTheSizesInUse) {
   EXPECT_THAT(json, HasSubstr("\"sndbuf\": 4099,"));
   EXPECT_THAT(json, HasSubstr("\"rq\": 16,"));
   EXPECT_THAT(json, HasSubstr("\"bytes\": 300007,"));
+  EXPECT_EQ(succeeds("weir sim copy in out --sndbuf auto --rcvbuf AUTO --json"),
+            succeeds("weir sim copy in out --json"));
 }
 
 TEST_F(Weir, CopiesToPipesAndDevices) {

@@ -54,9 +54,12 @@ void add_plan(Command command, BenchPlan& plan) {
   }
 }
 
-void check(const Bench& bench, bool seeded) {
+void check(const Bench& bench) {
   if (bench.simulated && bench.address) {
     throw UsageError("the simulator makes both hosts; drop the address, or use --backend verbs");
+  }
+  if (bench.simulated && bench.listen) {
+    throw UsageError("the simulator makes both hosts; drop --listen, or use --backend verbs");
   }
   if (bench.listen && !bench.address) {
     throw UsageError("--listen requires ADDRESS:PORT; give one such as 0.0.0.0:7471");
@@ -64,9 +67,11 @@ void check(const Bench& bench, bool seeded) {
   if (bench.listen && bench.plan != BenchPlan{}) {
     throw UsageError("the connecting end chooses the tests; give their flags there");
   }
-  if (!bench.simulated && seeded) {
-    throw UsageError("only the simulator takes a seed; drop --seed, or use --backend sim");
-  }
+}
+
+void refuse_on_verbs(const Bench& bench, bool was_given, const std::string& option) {
+  if (bench.simulated || !was_given) return;
+  throw UsageError(option + " is for the simulator; drop " + option + ", or use --backend sim");
 }
 
 void run(const Bench& bench, bool json) {
@@ -120,13 +125,10 @@ void add_bench(Command weir) {
   add_plan(command, bench.plan);
   add_socket_sizes(command, bench.settings.sizes);
   command.action([command, seed, profile, &bench, &trace] {
-    if (!bench.simulated && trace.was_given()) {
-      throw UsageError("only the simulator is traced; drop --trace, or use --backend sim");
-    }
-    if (!bench.simulated && profile.was_given()) {
-      throw UsageError("only the simulator takes a profile; drop --profile, or use --backend sim");
-    }
-    check(bench, seed.was_given());
+    check(bench);
+    refuse_on_verbs(bench, seed.was_given(), "--seed");
+    refuse_on_verbs(bench, profile.was_given(), "--profile");
+    refuse_on_verbs(bench, trace.was_given(), "--trace");
     return trace.around([&] {
       run(bench, command.wants_json());
       return 0;

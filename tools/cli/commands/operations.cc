@@ -21,7 +21,7 @@ WEIR_REQUIRE_RDMA=1, --only is WEIR_ONLY, and so on. The exit status is the comm
 constexpr const char* kStatExamples = R"(  weir stat
   weir stat --json | jq '.connections[] | select(.path == "tcp") | .reason'
 
-It lists the sockets of your own programs that use the preload or libweir-rsocket. Root sees all.)";
+It lists your own programs that use the preload, libweir-rsocket or the C++ API. Root sees all.)";
 
 constexpr const char* kDoctorExamples = R"(  weir doctor
   sudo -u redis weir doctor --json     With that user's permissions
