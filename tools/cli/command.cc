@@ -59,6 +59,21 @@ void refuse_unused_values(const CLI::App& weir) {
   }
 }
 
+// CLI11 says "--seed: 1 required N missing".
+std::string in_plain_words(const std::string& complaint) {
+  const std::size_t cut = complaint.find(": 1 required ");
+  return cut == std::string::npos ? complaint : complaint.substr(0, cut) + " needs a value";
+}
+
+// CLI11's usage line does not show that a program follows the options.
+std::string with_program(const CLI::App& weir, std::string help) {
+  const std::size_t place = help.find("[OPTIONS]\n");
+  if (innermost(&weir)->get_prefix_command() && place != std::string::npos) {
+    help.insert(help.find('\n', place), " -- COMMAND [ARGS]");
+  }
+  return help;
+}
+
 // A closed pipe or a file-size limit then fails the write, which is reported and cleaned up.
 void survive_failed_writes() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -105,10 +120,10 @@ int Command::run(std::span<const char* const> words, void (*declare)(Command wei
   } catch (const CLI::CallForHelp& call) {
     std::ostringstream help;
     weir.exit(call, help);
-    return answer(help.str());
+    return answer(with_program(weir, help.str()));
   } catch (const CLI::ParseError& error) {
     refuse_unknown_words(weir);
-    refuse(weir, error.what());
+    refuse(weir, in_plain_words(error.what()));
   } catch (const UsageError&) {
     refuse_unknown_words(weir);
     throw;

@@ -85,6 +85,9 @@ TEST_F(Command, RunRefusesBadUsage) {
   fails("$WEIR run --sq 7 -- echo ran", 2, "--sq: cannot use '7'");
   fails("$WEIR run --only 192.0.2.0/33 -- echo ran", 2, "--only: '192.0.2.0/33'");
   fails("$WEIR run -- no-such-program", 127, "cannot run 'no-such-program'");
+  fails("$WEIR run -- true$'\\r'", 127, "cannot run 'true\\r'");
+  fails("$WEIR run --only -- true", 2, "--only needs a value");
+  EXPECT_THAT(succeeds("$WEIR run --help"), HasSubstr("weir run [OPTIONS] -- COMMAND [ARGS]\n"));
   fails("touch text; $WEIR run -- ./text", 126, "Permission denied");
 }
 

@@ -26,8 +26,9 @@ std::string profile_help() {
 
 Argument add_profile_option(Command command, sim::Profile& profile, const std::string& help) {
   const auto store = [command, &profile](const std::string& text) {
-    profile = sim::Profile::load(text);
-    command.claim_file(text);
+    const std::string name_or_file(units::trim(text));
+    profile = sim::Profile::load(name_or_file);
+    command.claim_file(name_or_file);
   };
   return command.option("--profile", "NAME|FILE", store, help);
 }

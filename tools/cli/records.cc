@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <utility>
 
 #include "backends/sim/simulation.h"
 #include "backends/sim/trace/recording.h"
@@ -43,6 +44,30 @@ void claim(Command command, const char* option, const std::string& path) {
   command.claim_file(path);
 }
 
+// A trace's file is made at once, and stays empty until something is simulated.
+class RemoveIfLeftEmpty {
+ public:
+  explicit RemoveIfLeftEmpty(fs::path path) : path_(std::move(path)) {
+    std::error_code error;
+    is_new_ = !fs::exists(fs::symlink_status(path_, error));
+  }
+  RemoveIfLeftEmpty(const RemoveIfLeftEmpty&) = delete;
+  RemoveIfLeftEmpty& operator=(const RemoveIfLeftEmpty&) = delete;
+  ~RemoveIfLeftEmpty() {
+    std::error_code error;
+    if (is_new_ && is_empty()) fs::remove(path_, error);
+  }
+
+  [[nodiscard]] bool is_empty() const {
+    std::error_code error;
+    return fs::file_size(path_, error) == 0;
+  }
+
+ private:
+  fs::path path_;
+  bool is_new_ = false;
+};
+
 class RecordAll {
  public:
   explicit RecordAll(sim::Recorder& recorder) { sim::Simulation::record_all(&recorder); }
@@ -63,13 +88,15 @@ TraceOption& TraceOption::add_to(Command command) {
 int TraceOption::around(const Command::Action& action,
                         const std::vector<std::string>& files) const {
   if (!path_) return action();
-  for (const std::string& file : files) command_.claim_file(file);
+  for (const std::string& path : files) command_.claim_file(path);
   claim(command_, "--trace", *path_);
 
+  const RemoveIfLeftEmpty file(*path_);
   sim::Recording recording(*path_);
   const RecordAll scope(recording);
   const int status = action();
   recording.save();
+  if (file.is_empty()) fmt::print(stderr, "weir: nothing was simulated, so there is no trace\n");
   if (recording.is_full()) {
     fmt::print(stderr, "weir: the trace ends early, at its limit of {}; trace a shorter run\n",
                units::format_size(sim::Recording::kMostBytes));

@@ -57,6 +57,7 @@ TEST_F(Weir, RunsPerftestOnAProfileThatWasPrintedAndEdited) {
   succeeds("weir sim profile connectx-6 >same.json");
   succeeds("sed '/rate_gbps/s/200/50/; s/$/\\r/' same.json >slow.json");
   EXPECT_EQ(succeeds(test + "--profile same.json"), succeeds(test + "--profile ConnectX-6"));
+  succeeds(test + "--profile connectx-6$'\\r'; weir sim profile same.json$'\\r'");
   EXPECT_THAT(succeeds(test + "--profile slow.json --json"),
               ContainsRegex("\"bytes_per_second\": 62[0-9]{8}\\."));
   EXPECT_THAT(succeeds("weir sim perftest ib_atomic_lat --bytes 8 --json"),
@@ -85,6 +86,7 @@ TEST_F(Weir, RefusesBadUsage) {
   fails("weir doctor$'\\r'", 2, "there is no subcommand doctor\\r;");
   fails("weir sim", 2, "see 'weir sim --help'");
   fails("weir sim copy in", 2, "OUT is required; see 'weir sim copy --help'");
+  fails("weir sim copy in out --seed", 2, "--seed needs a value; see");
   fails("weir sim copy in out --sndbuf 0", 2, "--sndbuf: 0 is out of range");
   fails("weir sim copy in out --rcvbuf 99999999999999999999G", 2, "from 2 bytes to 512 MiB");
   fails("weir sim copy in out --rcvbuf lots", 2, "'lots' is not a size");
@@ -199,6 +201,18 @@ TEST_F(Weir, CopyRefusesBadFilesAndChangesNothing) {
   fails("ulimit -f 100; weir sim copy in out", 1, "cannot write 'out': File too large");
   EXPECT_THAT(succeeds("cmp in original; cat out; ls -A"),
               testing::AllOf(testing::StartsWith("old\n"), Not(HasSubstr(".weir"))));
+}
+
+TEST_F(Weir, LeavesNoEmptyTrace) {
+  succeeds("echo old >kept");
+  fails("weir sim copy missing out --trace new", 1, "cannot read 'missing'");
+  fails("weir sim copy missing out --trace kept", 1, "cannot read 'missing'");
+  EXPECT_THAT(shell("weir sim study types --trace new").err, HasSubstr("there is no trace"));
+  EXPECT_EQ(succeeds("cat kept; ls -A"), "old\nin\nkept\n");
+  for (const std::string trace : {"new", "new.vcd", "/dev/null"}) {
+    EXPECT_EQ(shell("weir sim copy in out --json --trace " + trace).err, "");
+  }
+  succeeds("test -s new -a -s new.vcd");
 }
 
 TEST_F(Weir, AnInterruptedCopyLeavesNoTrace) {

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -33,13 +32,15 @@ void write_line(int descriptor, const std::string& line) {
 }  // namespace
 
 std::string as_one_line(std::string_view text) {
+  std::string line;
+  for (const char c : text) {
+    const bool is_control = static_cast<unsigned char>(c) < ' ' || c == 0x7f;
+    // In a script saved with CRLF, the CR is the mistake, so it is shown.
+    line += c == '\r' ? "\\r" : std::string(1, is_control ? ' ' : c);
+  }
   // The cure comes last, so the middle is what goes.
   constexpr std::size_t kEnd = 200;
-  std::string line = text.size() <= 2 * kEnd ? std::string(text)
-                                             : fmt::format("{}...{}", text.substr(0, kEnd),
-                                                           text.substr(text.size() - kEnd));
-  const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-  std::ranges::replace_if(line, is_control, ' ');
+  if (line.size() > 2 * kEnd) line.replace(kEnd, line.size() - 2 * kEnd, "...");
   return line;
 }
 

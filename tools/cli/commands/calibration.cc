@@ -64,9 +64,10 @@ void add_profile(Command sim) {
   const Command command = sim.subcommand("profile", "Print an adapter's parameters, to start from");
   command.examples(kProfileExamples);
   auto& profile = command.make<sim::Profile>();
-  command.positional(
-      "NAME", [&profile](const std::string& text) { profile = sim::Profile::load(text); },
-      profile_help());
+  const auto store = [&profile](const std::string& text) {
+    profile = sim::Profile::load(units::trim(text));
+  };
+  command.positional("NAME", store, profile_help());
   command.offer_json();  // It prints nothing else.
   command.action([&profile] {
     print(profile.to_json());
