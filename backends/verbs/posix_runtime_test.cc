@@ -15,7 +15,7 @@ struct PreemptedHolder : transport::Mutex {
     while (mutex.*&PreemptedHolder::state_ != kContended) std::this_thread::yield();
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  static void release_unaware(Mutex& mutex) { mutex.*&PreemptedHolder::state_ = kFree; }
+  static void release_unaware(Mutex& mutex) { mutex.*& PreemptedHolder::state_ = kFree; }
 };
 
 TEST(Mutex, AWaiterThatTheHolderOverlookedGetsItAllTheSame) {

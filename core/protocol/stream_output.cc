@@ -31,6 +31,8 @@ void Stream::post(Add add) {
 }
 
 Status Stream::send(Source& source) {
+  // Or a burst that has filled the ring would go on inline, a request for each send.
+  if (burst_.is_gathering() && source.remaining() > send_ring_.free()) exchange();
   if (Status status = check_output(); !status || source.remaining() == 0) return status;
   if (ending_.peer_has_left()) {
     // As with TCP, it takes one send into the void to learn that the peer has closed.

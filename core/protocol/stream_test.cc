@@ -210,6 +210,19 @@ TEST_F(StreamTest, ABurstThatOutlastsItsWakeUpIsLookedAtUntilItIsQuiet) {
   EXPECT_EQ(queues_.posted.at(1).bytes, "f");
 }
 
+TEST_F(StreamTest, ABurstThatHasFilledTheRingReapsAndGoesOnGathering) {
+  start();
+  send_each(std::string(3 + kRingBytes, 'x'));
+  ASSERT_EQ(stream_.unsent(), kRingBytes);
+  ASSERT_FALSE(stream_.holds_bytes());
+  complete(queues_.posted.back());
+  forget();
+
+  send_each("abc");
+  EXPECT_EQ(queues_.calls, "p");
+  EXPECT_EQ(stream_.unsent(), 3U);
+}
+
 TEST_F(StreamTest, AReplyGoesAtOnceBetweenLooksAndPairsKeepNoneGoing) {
   start();
   send_each("abc");
