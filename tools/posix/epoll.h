@@ -61,8 +61,11 @@ class Epoll final : public File {
     bool kernel_may_be_ready = false;
     std::uint64_t kernel_edges = 0;
     std::uint64_t reported_round = 0;
-    std::optional<View> reported;              // For EPOLLET.
-    std::optional<Time> quiet_since = Time{};  // The first look that found nothing after an event.
+    std::optional<View> reported;  // For EPOLLET.
+
+    // Of the looks that have found nothing since its last event, or since it was added.
+    std::optional<Time> quiet_since;
+    std::uint64_t quiet_looks = 0;
   };
 
   // One look at the active items.

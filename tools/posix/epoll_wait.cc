@@ -15,6 +15,9 @@ constexpr std::uint32_t kInput = EPOLLIN | EPOLLRDNORM;
 constexpr std::uint32_t kOutput = EPOLLOUT | EPOLLWRNORM;
 constexpr std::uint32_t kAlways = EPOLLERR | EPOLLHUP;
 
+// An event by way of the progress thread costs about as much as this many fruitless looks.
+constexpr std::uint64_t kLooksWorthAnArming = 64;
+
 // Of what holds now, the part that an edge-triggered wait has not yet reported.
 std::uint32_t news(const View& view, const View& reported) {
   std::uint32_t events = view.events & ~reported.events;
@@ -144,7 +147,9 @@ bool Epoll::visit(Item& item, Round& round) {
   std::uint32_t events = events_due(item, false, view);
   if (events == 0) {
     if (!item.quiet_since) item.quiet_since = round.now;
-    if (!round.will_sleep && view.rewards_spinning && round.now - *item.quiet_since < spin_time()) {
+    const bool is_lately_active =
+        ++item.quiet_looks < kLooksWorthAnArming || round.now - *item.quiet_since < spin_time();
+    if (!round.will_sleep && view.rewards_spinning && is_lately_active) {
       round.rewards_spinning = true;
       return true;
     }
@@ -154,6 +159,7 @@ bool Epoll::visit(Item& item, Round& round) {
   round.events[round.count++] = {events, item.wanted.data};
   item.reported_round = round.number;
   item.quiet_since.reset();
+  item.quiet_looks = 0;
   if ((item.wanted.events & EPOLLET) != 0) item.reported = view;
   item.is_spent = (item.wanted.events & EPOLLONESHOT) != 0;
   return true;

@@ -14,6 +14,7 @@
 #include "tools/posix/kernel_pace.h"
 #include "tools/posix/process.h"
 #include "tools/posix/sockets_test.h"
+#include "tools/posix/waiting.h"
 
 namespace {
 
@@ -165,6 +166,26 @@ TEST(FastPath, PollAndSelectAreFree) {
 }
 
 TEST(FastPath, EpollIsFree) { expect_free(cost_of(by_epoll)); }
+
+// Event loops do that as they turn from writing to reading.
+TEST(FastPath, ASocketThatIsAddedAnewForEachMessageIsNotArmed) {
+  const Cost cost = cost_of([](const Scene& scene, int fd) {
+    const int other = fd == scene.client ? scene.server : scene.client;
+    posix::epoll_ctl(scene.set, EPOLL_CTL_DEL, other, nullptr);
+    scene.watch(other);
+    return by_epoll(scene, fd);
+  });
+  EXPECT_EQ(cost.system_calls, 0);
+}
+
+TEST(FastPath, NorIsOneThatAwaitsItsTurnInASlowLoop) {
+  expect_free(cost_of([](const Scene& scene, int fd) {
+    const bool is_ready = by_epoll(scene, fd);
+    for (const Time end = now() + spin_time(); now() <= end;) {
+    }
+    return is_ready && by_epoll(scene, fd);
+  }));
+}
 
 TEST(FastPath, AnIdleKernelDescriptorIsAskedAboutOnlyAtIntervals) {
   const Wait by_poll = [](const Scene& scene, int fd) {
