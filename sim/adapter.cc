@@ -136,8 +136,6 @@ void Fabric::set_partitioned(HostId a, HostId b, bool partitioned) {
   parts_->link.set_partitioned(a, b, partitioned);
 }
 
-void Fabric::repair() { parts_->link.repair(); }
-
 bool Fabric::connects(HostId a, HostId b) const { return parts_->link.connects(a, b); }
 
 }  // namespace weir::sim

@@ -87,7 +87,6 @@ class Fabric {
 
   void set_link_up(HostId host, bool up);
   void set_partitioned(HostId a, HostId b, bool partitioned);
-  void repair();
   [[nodiscard]] bool connects(HostId a, HostId b) const;
 
  private:

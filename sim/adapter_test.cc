@@ -155,7 +155,7 @@ TEST_F(AdapterTest, RetransmissionReadsThePayloadAgain) {
   a.post(with_opcode(MLX5_OPCODE_RDMA_WRITE, write(8)));
   run_for(100 * kMicrosecond);
   a.memory[0] = std::byte{99};
-  fabric.repair();
+  fabric.set_partitioned(1, 0, false);
   settle();
   EXPECT_EQ(a.adapter.counters().retransmissions, 1U);
   EXPECT_EQ(b.memory[0], std::byte{99});

@@ -78,9 +78,4 @@ void Link::set_partitioned(HostId a, HostId b, bool partitioned) {
   }
 }
 
-void Link::repair() {
-  for (Port& port : ports_) port.up = true;
-  partitions_.clear();
-}
-
 }  // namespace weir::sim

@@ -36,7 +36,6 @@ class Link : public sc_core::sc_module {
 
   void set_up(HostId host, bool up) { ports_.at(host).up = up; }
   void set_partitioned(HostId a, HostId b, bool partitioned);
-  void repair();
 
   // A host always reaches itself, as its adapter loops the packets back.
   [[nodiscard]] bool connects(HostId a, HostId b) const {

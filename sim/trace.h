@@ -60,9 +60,7 @@ struct Span {
   RequestTag request = kNoRequest;
   std::uint32_t bytes = 0;
 
-  // On a CPU: the task's number, and its name, which is valid only during the report.
-  std::uint64_t task = 0;
-  std::string_view task_name{};
+  std::string_view task_name{};  // On a CPU. It is valid only during the report.
 };
 
 // What a counter holds from `time` on, as in "qp 2 has 5 send queue requests". Names are literals.

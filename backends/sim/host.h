@@ -45,7 +45,7 @@ class Host final : public transport::Transport, private Interrupts {
 
   void kill();
   void fail_device();
-  void refuse_registration(std::optional<std::uint32_t> after) { refusal_in_ = after; }
+  void refuse_registration(std::uint32_t after) { refusal_in_ = after; }
 
   // For the Network and this host's endpoints.
   void receive(const Message& message);

@@ -108,7 +108,7 @@ class Scheduler {
     if (environment_.is_tracing()) [[unlikely]] {
       if (&thread == &outside_) return;
       environment_.trace({thread.host, Track::kCpu, Span::Kind::kBusy, stage, start, start + time,
-                          request, 0, thread.id, thread.name});
+                          request, 0, thread.name});
     }
   }
 

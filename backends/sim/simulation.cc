@@ -202,12 +202,6 @@ void Simulation::refuse_registration(HostId host, std::uint32_t after) {
   state_->host(host).refuse_registration(after);
 }
 
-void Simulation::stop_faults() {
-  set_adversity({});
-  state_->fabric.repair();
-  for (const auto& host : state_->hosts) host->refuse_registration(std::nullopt);
-}
-
 const Counters& Simulation::counters(HostId host) const {
   return state_->host(host).adapter().counters();
 }

@@ -115,9 +115,6 @@ class Simulation {
   // The next `after` registrations succeed, and the one that follows fails with kLockedMemoryLimit.
   void refuse_registration(HostId host, std::uint32_t after = 0);
 
-  // For liveness: no adversity, every link up, no partition, no refusal to come. The dead stay so.
-  void stop_faults();
-
   [[nodiscard]] const Counters& counters(HostId host) const;
   [[nodiscard]] Counters counters() const;  // Of all hosts.
   [[nodiscard]] Resources resources(HostId host) const;

@@ -190,7 +190,7 @@ TEST_F(SimulationTest, KilledHostsPeerIsToldUnlessTheLinkIsDown) {
   simulation.set_link_up(kServer, false);
   simulation.kill(kServer);
   EXPECT_FALSE(simulation.transport(kClient).wait(simulation.now() + seconds(1)));
-  simulation.stop_faults();
+  simulation.set_link_up(kServer, true);
   EXPECT_EQ(next_event(kClient).kind, EventKind::kDisconnected);
 }
 
