@@ -36,6 +36,7 @@ weir_test(
     name = "posix_test",
     srcs = [
         "fast_path_test.cc",
+        "interruptions_test.cc",
         "parts_test.cc",
         "paths_test.cc",
         "sockets_test.h",

@@ -20,6 +20,7 @@
 #include "tools/posix/answer.h"
 #include "tools/posix/file.h"
 #include "tools/posix/kernel_pace.h"
+#include "tools/posix/signals.h"
 #include "tools/posix/waiting.h"
 
 namespace weir::posix {
@@ -102,7 +103,8 @@ class Epoll final : public File {
   void hand_over(int set, bool is_leaving);
   void set_bell_for_outsiders(int set);
   void refresh_inner_sets();
-  int wait_once(int set, std::span<epoll_event> events, Patience& patience, const sigset_t* mask);
+  int wait_once(int set, std::span<epoll_event> events, Patience& patience, const sigset_t* mask,
+                const Interruptions& interruptions);
 
   std::map<Key, Item> items_;
   std::vector<Item*> active_;

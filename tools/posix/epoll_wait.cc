@@ -40,14 +40,19 @@ int Epoll::wait(int set, std::span<epoll_event> events, Duration timeout, const 
   const Interruptions interruptions;
   for (Patience patience(timeout);; patience.update()) {
     if (has_inner_sets_) refresh_inner_sets();
-    const int count = wait_once(set, events, patience, mask);
-    if (count != 0 || patience.has_run_out()) return count;
-    if (mask == nullptr && interruptions.any()) return -EINTR;
+    const int count = wait_once(set, events, patience, mask, interruptions);
+    if (count > 0 || patience.has_run_out()) return count;
+    if (count == 0 && !interruptions.any_outside(mask)) continue;
+
+    const BrieflyInside inside;
+    const std::scoped_lock lock(mutex_);
+    hand_over(set, true);
+    return count < 0 ? count : -EINTR;
   }
 }
 
 int Epoll::wait_once(int set, std::span<epoll_event> events, Patience& patience,
-                     const sigset_t* mask) {
+                     const sigset_t* mask, const Interruptions& interruptions) {
   Round round{.events = events, .now = patience.now()};
   const bool may_wait = !patience.has_run_out();
   bool sleeps = false;
@@ -79,8 +84,10 @@ int Epoll::wait_once(int set, std::span<epoll_event> events, Patience& patience,
   int count = 0;
   const bool asks_kernel = round.count < events.size();
   if (asks_kernel) {
+    // The kernel knows nothing of a handler that has already run, as one put off above now has.
+    const bool blocks = sleeps && !interruptions.any_outside(mask);
     count =
-        kernel_wait(set, events.subspan(round.count), sleeps ? patience.remaining() : Duration{},
+        kernel_wait(set, events.subspan(round.count), blocks ? patience.remaining() : Duration{},
                     round.count == 0 ? mask : nullptr);
   }
 

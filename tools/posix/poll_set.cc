@@ -63,7 +63,7 @@ int PollSet::wait(Patience& patience, const sigset_t* mask) {
     if (!found.rewards_spinning) patience.stop_spinning();
 
     const bool sleeps = will_sleep && !found.any_is_ready;
-    if (sleeps && mask == nullptr && interruptions.any()) return -EINTR;
+    if (sleeps && interruptions.any_outside(mask)) return -EINTR;
     const bool is_last = !found.any_is_ready && patience.has_run_out();
     const bool sleeps_next = !found.any_is_ready && !patience.should_spin();
     if (sleeps || (is_last && (found.needs_kernel || mask != nullptr)) ||

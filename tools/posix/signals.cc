@@ -121,6 +121,14 @@ bool Interruptions::ask_for_restart() {
   return handled != 0;
 }
 
+bool Interruptions::are_all_in(const sigset_t& mask) {
+  const std::uint64_t handled = this_thread.handled;
+  for (int number = 1; number <= kLastSignal; ++number) {
+    if ((handled & bit(number)) != 0 && sigismember(&mask, number) != 1) return false;
+  }
+  return true;
+}
+
 void allow_trampolines() { are_allowed = true; }
 
 void install_trampolines() {

@@ -72,8 +72,16 @@ class Interruptions {
 
   [[nodiscard]] bool any() const { return this_thread.handled != 0; }
 
+  // For a call like ppoll(), which a signal in its mask does not end. `mask` may be null.
+  [[nodiscard]] bool any_outside(const sigset_t* mask) const {
+    return any() && (mask == nullptr || !are_all_in(*mask));
+  }
+
   // Whether there were some, and all had SA_RESTART. If so, they are forgotten.
   bool ask_for_restart();
+
+ private:
+  static bool are_all_in(const sigset_t& mask);
 };
 
 // Only a face that sees every change of handler may allow trampolines. They are put in place when

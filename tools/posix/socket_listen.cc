@@ -125,9 +125,11 @@ Answer Socket::accept(int fd, sockaddr* address, socklen_t* length, int flags) {
     pollfd entry{fd, POLLIN, 0};
     const timespec limit = verbs::to_timespec(patience.remaining());
     const int ready = posix::ppoll(&entry, 1, timeout == kForever ? nullptr : &limit, nullptr);
-    if (ready < 0 && !(timeout == kForever && interruptions.ask_for_restart())) return -EINTR;
+    const auto restarts = [&] { return timeout == kForever && interruptions.ask_for_restart(); };
+    if (ready < 0 && !restarts()) return -EINTR;
     if ((entry.revents & POLLNVAL) != 0 || table::find(fd).as<Socket>() != this) return -EBADF;
     answer = persist(&SocketOptions::receive_timeout, false, nullptr, attempt);
+    if (answer == -EAGAIN && interruptions.any() && !restarts()) return -EINTR;
   }
 
   if (!answer || *answer < 0 || address == nullptr) return answer;
