@@ -40,6 +40,7 @@ exec switch_root /guest /bin/bash -ec '
   ip address add 192.0.2.1/24 dev d0
   ip address add 2001:db8::1/64 dev d0 nodad
   rdma link add rxe0 type rxe netdev d0
+  echo 1 >/sys/devices/system/cpu/cpu1/online
 
   cd /run/exchange
   : >started
