@@ -13,7 +13,7 @@ seconds=${1:-1200} fault=${2-}
 seed=${SEED:-$RANDOM}
 patience=${PATIENCE:-90}
 round_seconds=$((seconds >= 600 ? 60 : (seconds + 3) / 4))
-# What caches may add: the allocator's for each thread, thread stacks, and Weir's pool of pages.
+# What may be kept for reuse: descriptions of sockets, thread stacks, and Weir's pool of pages.
 heap_slack_kib=256 resident_slack_kib=4096
 # The preload keeps an eventfd for each thread that has slept in poll() at one time. There are 16
 # dialers, and the two nodes hold 8 of them and serve all.
@@ -35,7 +35,9 @@ trap 'kill -KILL "${pids[@]}" 2>/dev/null || true' EXIT
 
 start() {
   local node_seed=$RANDOM$((RANDOM % 1000))
-  LD_PRELOAD=$PWD/libweir-preload.so WEIR_REQUIRE_RDMA=1 WEIR_CONNECT_TIMEOUT=${patience}s \
+  # What is in a thread's cache of freed blocks would count as in use, and they fill slowly.
+  GLIBC_TUNABLES=glibc.malloc.tcache_count=0 \
+    LD_PRELOAD=$PWD/libweir-preload.so WEIR_REQUIRE_RDMA=1 WEIR_CONNECT_TIMEOUT=${patience}s \
     ./node "$1" "$node_seed" "$patience" "$fault" &
   pids[$1]=$!
 }
