@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -29,7 +30,7 @@ constexpr int kRoundsPerStep = 16;      // So that one busy relay starves no oth
 
 // The abstract name of the relay's end, from which any process learns what the pair stands for.
 struct Name {
-  static constexpr std::array<char, 14> kTag{"\0weir/relay/1"};
+  static constexpr std::array<char, 14> kTag{"\0weir/relay/2"};
 
   sa_family_t family = AF_UNIX;
   std::array<char, 14> tag = kTag;
@@ -49,13 +50,31 @@ bool give_name(int fd, const Ends& ends) {
   return libc::bind(fd, reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0;
 }
 
-void skip_kept_byte(int fd) {
-  const int offset = 1;
-  libc::setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &offset, sizeof offset);
-}
-
 // Only the service thread uses it.
 std::array<std::byte, std::size_t{64} * 1024> buffer;
+
+// A request is followed by a byte for the relay to keep. If the request itself were kept, so would
+// its descriptor be, and sendfile() and splice() add their bytes to the last message in the pair.
+constexpr std::size_t kRequestBytes = 2;
+
+// Peeks into `buffer` at what follows the kept byte.
+long peek_at_pair(int fd, std::size_t bytes, OwnDescriptor& requester) {
+  const int offset = 1;
+  libc::setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &offset, sizeof offset);
+  return receive_descriptor(fd, std::span(buffer).first(bytes), MSG_PEEK, requester);
+}
+
+// Of so many bytes that came with a descriptor, the longest run at their start that brings none.
+std::size_t bytes_before_request(int fd, std::size_t bytes) {
+  std::size_t plain = 0;
+  while (plain + 1 < bytes) {
+    const std::size_t middle = (plain + bytes) / 2;
+    OwnDescriptor requester;
+    const bool is_plain = peek_at_pair(fd, middle, requester) >= 0 && !requester;
+    (is_plain ? plain : bytes) = middle;
+  }
+  return plain;
+}
 
 }  // namespace
 
@@ -87,10 +106,11 @@ std::optional<Ends> Relay::ends_of(int fd) {
   return Ends{*local, *peer};
 }
 
-// If the byte cannot be sent, the pair has been filled or shut, so the relay has noticed it.
+// If it cannot be sent, the pair has been filled or shut, so the relay has noticed it.
 void Relay::request(int fd, Request request) {
   const OwnDescriptor answer(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (!answer || send_descriptor(fd, std::as_bytes(std::span(&request, 1)), *answer) < 0) return;
+  const std::array<Request, kRequestBytes> message{request, request};
+  if (!answer || send_descriptor(fd, std::as_bytes(std::span(message)), *answer) < 0) return;
   std::array<pollfd, 2> either{{{*answer, POLLIN, 0}, {fd, 0, 0}}};
   while (libc::poll(either.data(), either.size(), kAnswerTimeoutMs) < 0 && errno == EINTR) {
   }
@@ -125,17 +145,19 @@ std::optional<Time> Relay::step() {
   for (const OwnDescriptor& requester : requesters_) eventfd_write(*requester, 1);
   requesters_.clear();
 
-  is_hung_up_ = (events_of(*end_, 0) & POLLHUP) != 0;
+  if (!hung_up_at_ && (events_of(*end_, 0) & POLLHUP) != 0) hung_up_at_ = now();
   const bool has_failed =
       input_ == Flow::kFailed || (input_ == Flow::kEnded && !connection_->status());
-  const bool is_done = is_hung_up_ && (output_ != Flow::kOpen || resets_on_close_);
+  const bool is_done = hung_up_at_ && (output_ != Flow::kOpen || resets_on_close_);
   if (!has_failed && !is_done) return kNever;
   finish();
   return std::nullopt;
 }
 
-Duration Relay::exit_patience() const {
-  if (is_hung_up_ || (is_used_ && is_exit_limited_)) return sockets::Progress::kExitDrainTime;
+Duration Relay::exit_patience(Time start) const {
+  constexpr Duration kTimeToDrain = sockets::Progress::kExitDrainTime;
+  if (hung_up_at_) return std::max(*hung_up_at_, start) - start + kTimeToDrain;
+  if (is_used_ && is_exit_limited_) return kTimeToDrain;
   return is_used_ ? kForever : kTimeToClaim;
 }
 
@@ -154,8 +176,7 @@ void Relay::carry_output() {
   for (int round = 0; output_ == Flow::kOpen; ++round) {
     if (round == kRoundsPerStep) return wake();
     OwnDescriptor requester;
-    skip_kept_byte(*end_);
-    const long count = receive_descriptor(*end_, buffer, MSG_PEEK, requester);
+    const long count = peek_at_pair(*end_, buffer.size(), requester);
     if (count == -EAGAIN) return;
     if (count == -ECONNRESET) {
       lost_input_ = true;
@@ -171,8 +192,8 @@ void Relay::carry_output() {
     }
     is_used_ = true;
 
-    // A read ends with the byte that a descriptor came with.
-    const ConstBytes data(buffer.data(), static_cast<std::size_t>(count) - (requester ? 1 : 0));
+    const auto bytes = static_cast<std::size_t>(count);
+    const ConstBytes data(buffer.data(), requester ? bytes_before_request(*end_, bytes) : bytes);
     const Result<std::size_t> sent = data.empty() ? 0 : connection_->send({&data, 1}, kNow);
     if (!sent && sent.error().code() != std::errc::operation_would_block) {
       output_ = Flow::kFailed;
@@ -184,12 +205,13 @@ void Relay::carry_output() {
       if (!connection_->readiness(true).writable) return;
       continue;
     }
+    const std::size_t taken = data.size() + (requester ? kRequestBytes : 0);
     if (requester) {
       const auto request = static_cast<Request>(buffer[data.size()]);
       if (request != Request::kClaim) resets_on_close_ = request == Request::kResetOnClose;
       requesters_.push_back(std::move(requester));
     }
-    take_from_pair(static_cast<std::size_t>(count));
+    take_from_pair(taken);
   }
 }
 
@@ -217,8 +239,8 @@ void Relay::carry_input() {
 
 void Relay::take_from_pair(std::size_t bytes) {
   while (bytes != 0) {
-    const ssize_t count =
-        libc::recvfrom(*end_, buffer.data(), bytes, MSG_DONTWAIT, nullptr, nullptr);
+    const ssize_t count = libc::recvfrom(*end_, buffer.data(), std::min(bytes, buffer.size()),
+                                         MSG_DONTWAIT, nullptr, nullptr);
     if (count <= 0) return;
     bytes -= static_cast<std::size_t>(count);
   }

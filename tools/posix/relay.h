@@ -50,7 +50,7 @@ class Relay final : public Chore {
   void limit_exit_patience() { is_exit_limited_ = true; }
 
   std::optional<Time> step() override;
-  [[nodiscard]] Duration exit_patience() const override;
+  [[nodiscard]] Duration exit_patience(Time start) const override;
 
  private:
   enum class Flow : std::uint8_t { kOpen, kEnded, kFailed };
@@ -74,8 +74,8 @@ class Relay final : public Chore {
   std::atomic<bool> is_exit_limited_ = false;
   bool has_begun_ = false;
   bool is_used_ = false;
-  bool is_hung_up_ = false;
   bool lost_input_ = false;
+  std::optional<Time> hung_up_at_;
   Flow output_ = Flow::kOpen;  // From the program to the peer.
   Flow input_ = Flow::kOpen;
 };

@@ -56,7 +56,9 @@ bool Service::wait_for_chores(Time start, Time limit) {
     Duration patience{};
     {
       const std::scoped_lock lock(mutex_);
-      for (const auto& [id, chore] : chores_) patience = std::max(patience, chore->exit_patience());
+      for (const auto& [id, chore] : chores_) {
+        patience = std::max(patience, chore->exit_patience(start));
+      }
     }
     const Time end = sockets::deadline_after(start, patience);
     if (now() >= std::min(end, limit)) return now() >= end;

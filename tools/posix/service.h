@@ -28,8 +28,8 @@ class Chore : public sockets::Watcher {
   // it is finished. It also runs after wake(), and when a descriptor that it watches changes.
   virtual std::optional<Time> step() = 0;
 
-  // How long the process should put off its exit for this.
-  [[nodiscard]] virtual Duration exit_patience() const { return {}; }
+  // How long the process should put off an exit that began at `start` for this.
+  [[nodiscard]] virtual Duration exit_patience(Time /*start*/) const { return {}; }
 
   // From any thread, with any lock. It does nothing until the chore is added to a service.
   void wake() final;

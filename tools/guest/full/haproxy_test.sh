@@ -5,15 +5,19 @@ source "${WEIR_ROOT:?this is a job for tools/vm}/tools/guest/programs.sh" "$@"
 needs haproxy socat
 
 begin "four streams through the proxy to an echo server"
+# socat -d reports a reset, and HAProxy's log tells which hop cut a stream.
 backend=$port
-"${run[@]}" socat -t 60 "TCP-LISTEN:$backend,fork" EXEC:cat &
+"${run[@]}" socat -d -t 60 "TCP-LISTEN:$backend,fork" EXEC:cat &
 await_server
 port=$((port + 1))
 cat >haproxy.cfg <<CONF
 global
   nbthread 2
   maxconn 100
+  log fd@3 format raw local0
 listen proxy
+  log global
+  log-format "        %U bytes up, %B down, ending %ts"
   bind $host:$port shards by-thread
   option splice-request
   option splice-response
@@ -22,12 +26,12 @@ listen proxy
   timeout server 60s
   server echo $host:$backend
 CONF
-"${run[@]}" haproxy -D -f haproxy.cfg
+"${run[@]}" haproxy -D -f haproxy.cfg 3>&2
 await_server
 random_file sent 2000000
 clients=()
 for i in 1 2 3 4; do
-  "${run[@]}" socat -t 60 - "TCP:$host:$port" <sent >"echo$i" &
+  "${run[@]}" socat -d -t 60 - "TCP:$host:$port" <sent >"echo$i" &
   clients+=($!)
 done
 for each in "${clients[@]}"; do wait "$each"; done
