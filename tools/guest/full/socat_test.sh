@@ -31,10 +31,11 @@ went_by_rdma 18000000
 
 begin "fork and exec: sha256sum has the connection as its standard streams"
 "${run[@]}" socat "TCP-LISTEN:$port,fork" EXEC:sha256sum,nofork &
+server=$!
 await_server
 for i in 1 2; do
   ask sum
   same_bytes <(sha256sum <sent) sum
 done
-kill $!
+kill "$server"
 went_by_rdma 6000000
