@@ -249,6 +249,11 @@ CASE(listen, clients_past_the_backlog_get_in_later) {
   const Thread server([&] {
     for (int i = 0; i < 4; ++i) say(MUST(accept_from(listener.fd)), "x");
   });
+  // The kernel forgets a client whose SYN cookie met a full queue, until that client sends.
+  for (const int client : clients) {
+    await(client, POLLOUT);
+    say(client, "y");
+  }
   for (const int client : clients) {
     await(client, POLLIN);
     see_recv(client);
