@@ -30,8 +30,10 @@ CONF
 await_server
 random_file sent 2000000
 clients=()
+# No half-close: HAProxy 2.6 drops what it has yet to read before one if its own sends block. It does
+# on the kernel's TCP too, given small send buffers.
 for i in 1 2 3 4; do
-  "${run[@]}" socat -d -t 60 - "TCP:$host:$port" <sent >"echo$i" &
+  "${run[@]}" socat -d -t 60 - "TCP:$host:$port,shut-none,readbytes=2000000" <sent >"echo$i" &
   clients+=($!)
 done
 for each in "${clients[@]}"; do wait "$each"; done
