@@ -49,8 +49,19 @@ Error bind_failure(int number, Error otherwise = transport::kNotAnRdmaAddress) {
   return failure(number, otherwise);
 }
 
+// The kernel gives one answer for a foreign address, and for a port that is taken if either party
+// has the wildcard.
+bool may_be_taken(const Address& local, int number) {
+  return number == EADDRNOTAVAIL && local.port() != 0;
+}
+
 Status bind(rdma_cm_id& cm_id, const Address& local) {
-  if (rdma_bind_addr(&cm_id, raw(local)) != 0) return bind_failure(errno);
+  const int number = rdma_bind_addr(&cm_id, raw(local)) == 0 ? 0 : errno;
+  // If any other port will do, the address was not at fault.
+  if (may_be_taken(local, number) && rdma_bind_addr(&cm_id, raw(local.with_port(0))) == 0) {
+    return transport::kAddressInUse;
+  }
+  if (number != 0) return bind_failure(number);
   // The kernel takes a loopback address for the wildcard. That would open to the whole fabric a
   // port that was meant for this host alone.
   if (cm_id.verbs == nullptr && !local.is_wildcard()) return transport::kNotAnRdmaAddress;
@@ -101,6 +112,7 @@ Result<std::unique_ptr<transport::QueuePair>> Transport::resolve(const Address& 
   sockaddr* const source = local.is_wildcard() && local != Address{} ? raw(local) : nullptr;
   // The kernel picks the device and the GID from the IP route, anew for each connection.
   if (rdma_resolve_addr(cm_id->get(), source, raw(peer), kResolveTimeoutMs) != 0) {
+    if (source != nullptr && may_be_taken(local, errno)) return transport::kAddressInUse;
     return bind_failure(errno, transport::kNoRoute);
   }
   return {std::make_unique<QueuePair>(endpoints_, ++last_id_, std::move(*cm_id),

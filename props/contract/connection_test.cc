@@ -28,16 +28,27 @@ TEST_P(Contract, PortZeroPicksAFreePort) {
   EXPECT_EQ(acceptor->local_address().with_port(0), server_host.address);
 }
 
-TEST_P(Contract, APortHasOneAcceptor) {
-  listen();
-  EXPECT_EQ(server_host.transport.listen(acceptor->local_address(), 8).error().code(),
-            std::errc::address_in_use);
+TEST_P(Contract, APortInUseIsCalledThatWhicheverSideIsTheWildcard) {
+  Transport& transport = server_host.transport;
+  const Address own = server_host.address;
+  const Address wildcard = own.is_ipv6() ? Address::parse("[::]:0").value() : Address{};
+  for (const Address& holder : {own, wildcard}) {
+    acceptor = transport.listen(holder, 8).value();
+    for (const Address& second : {own, wildcard}) {
+      SCOPED_TRACE(second.to_string() + " after " + holder.to_string());
+      const Address taken = second.with_port(acceptor->local_address().port());
+      EXPECT_EQ(transport.listen(taken, 8).error().code(), std::errc::address_in_use);
+      EXPECT_EQ(transport.resolve(client_host.address.with_port(1), taken).error().code(),
+                std::errc::address_in_use);
+    }
+  }
 }
 
 TEST_P(Contract, OnlyTheHostsOwnAddressesCanBeListenedOn) {
-  const Address foreign = Address::parse("203.0.113.77:0").value();
-  EXPECT_EQ(server_host.transport.listen(foreign, 8).error().code(),
-            std::errc::address_not_available);
+  for (const char* foreign : {"203.0.113.77:0", "203.0.113.77:7471"}) {
+    EXPECT_EQ(server_host.transport.listen(Address::parse(foreign).value(), 8).error().code(),
+              std::errc::address_not_available);
+  }
 }
 
 TEST_P(Contract, ADestroyedAcceptorFreesItsPortAndLeavesItsConnections) {

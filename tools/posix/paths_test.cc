@@ -137,6 +137,51 @@ TEST(Fallback, IsNotRememberedOfAServerThatHasYetToStart) {
   for (const int fd : {unready, client}) posix::close(fd);
 }
 
+// As a connection that was closed does, while it drains.
+std::shared_ptr<sockets::ListeningPort> hold_rdma_port(std::uint16_t port) {
+  const Address wildcard = Address{}.with_port(port);
+  return sockets::ListeningPort::listen(Process::get().progress(), wildcard, {}, 4).value();
+}
+
+int bound_to_wildcard() {
+  const int fd = posix::socket(AF_INET, SOCK_STREAM, 0);
+  const Address wildcard;
+  EXPECT_EQ(posix::bind(fd, wildcard.as_sockaddr(), wildcard.sockaddr_length()), 0);
+  return fd;
+}
+
+TEST(TakenRdmaPort, AClientUsesAnother) {
+  let_earlier_tests_end();
+  const int listener = listening();
+  const int client = bound_to_wildcard();
+  const auto holder = hold_rdma_port(name_of(client).port());
+  const Address server = name_of(listener);
+  EXPECT_EQ(posix::connect(client, server.as_sockaddr(), server.sockaddr_length()), 0);
+  EXPECT_EQ(path_of(client), Path::kRdma);
+  holder->close();
+  for (const int fd : {listener, client}) posix::close(fd);
+}
+
+TEST(TakenRdmaPort, AListenerOnTheWildcardGetsItOnceItIsFree) {
+  let_earlier_tests_end();
+  const int listener = bound_to_wildcard();
+  const std::uint16_t port = name_of(listener).port();
+  const auto holder = hold_rdma_port(port);
+  ASSERT_EQ(posix::listen(listener, 4), 0);
+  holder->close();
+
+  const Address address = kAnyPort.with_port(port);
+  bool is_connected = false;
+  for (int tries = 0; !is_connected && tries < 1000; ++tries) {
+    const int client = posix::socket(AF_INET, SOCK_STREAM, 0, Paths::kRdmaOnly);
+    is_connected = posix::connect(client, address.as_sockaddr(), address.sockaddr_length()) == 0;
+    posix::close(client);
+    if (!is_connected) usleep(20'000);
+  }
+  EXPECT_TRUE(is_connected);
+  posix::close(listener);
+}
+
 TEST_F(Connected, AReferredClientStillSeesThePortThatItAskedFor) {
   const auto door =
       sockets::ListeningPort::listen(Process::get().progress(), kAnyPort, {}, 4).value();

@@ -43,7 +43,7 @@ inline std::string hear(int fd, std::size_t size = 1) {
   return count < 0 ? "errno " + std::to_string(errno) : text.substr(0, static_cast<size_t>(count));
 }
 
-// For a child that uses the stand-in, whose locks a connection still closing here could be holding.
+// A connection that is still closing holds a port, and perhaps a lock that a child would inherit.
 inline void let_earlier_tests_end() { Process::get().progress().finish(); }
 
 }  // namespace weir::posix

@@ -125,7 +125,11 @@ int bind_port(Id& id, const sockaddr* address, in_port_t wanted) {
     port = all.last_port = static_cast<std::uint16_t>((all.last_port + 1) | kFirstFreePort);
     if (!all.ports.contains(port)) break;
   }
-  if (!all.ports.emplace(port, &id).second) return fail_with(EADDRINUSE, -1);
+  if (const auto [holder, is_free] = all.ports.emplace(port, &id); !is_free) {
+    const bool has_wildcard = host_of(address) == Host::kAny ||
+                              host_of(&holder->second->route.addr.src_addr) == Host::kAny;
+    return fail_with(has_wildcard ? EADDRNOTAVAIL : EADDRINUSE, -1);  // As Linux does.
+  }
   store(id.route.addr.src_storage, address);
   port_of(id.route.addr.src_storage) = htons(port);
   return 0;
