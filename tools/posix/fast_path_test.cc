@@ -7,7 +7,10 @@
 
 #include <array>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <functional>
+#include <string>
 #include <thread>
 
 #include "tools/posix/calls.h"
@@ -98,6 +101,19 @@ bool by_poll_beside(int other, int fd) {
   return posix::poll(entries.data(), entries.size(), -1) == 1 && entries[1].revents == POLLIN;
 }
 
+// On a busy machine the progress thread may still be at set-up's last event, with a lock held.
+bool other_threads_come_to_sleep() {
+  const Time end = now() + std::chrono::seconds(30);
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    if (task.path().filename() == std::to_string(gettid())) continue;
+    for (std::string call; call != std::to_string(SYS_ppoll); std::this_thread::yield()) {
+      if (now() > end) return false;
+      std::ifstream(task.path() / "syscall") >> call;
+    }
+  }
+  return true;
+}
+
 [[noreturn]] void be_traced(const Wait& wait, bool watches_pipe) {
   ptrace(PTRACE_TRACEME, 0, nullptr, nullptr);
   raise(SIGSTOP);
@@ -106,6 +122,7 @@ bool by_poll_beside(int other, int fd) {
   const std::function<bool(int)> bound = [&](int fd) { return wait(scene, fd); };
   bool works = true;
   for (int i = 0; i < kRounds; ++i) works &= scene.round_trip(bound);
+  works &= other_threads_come_to_sleep();
   syscall(kBoundaryMark, 0);
   marks_allocations = true;
   for (int i = 0; i < kRounds; ++i) works &= scene.round_trip(bound);
