@@ -39,6 +39,7 @@ weir_test(
         "interruptions_test.cc",
         "parts_test.cc",
         "paths_test.cc",
+        "sleepers_test.h",
         "sockets_test.h",
     ],
     # Forked children start threads, and the sanitizers' allocator may be locked in them.

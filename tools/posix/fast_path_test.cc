@@ -5,10 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <functional>
 #include <string>
 #include <thread>
@@ -16,6 +16,7 @@
 #include "tools/posix/calls.h"
 #include "tools/posix/kernel_pace.h"
 #include "tools/posix/process.h"
+#include "tools/posix/sleepers_test.h"
 #include "tools/posix/sockets_test.h"
 #include "tools/posix/waiting.h"
 
@@ -103,15 +104,11 @@ bool by_poll_beside(int other, int fd) {
 
 // On a busy machine the progress thread may still be at set-up's last event, with a lock held.
 bool other_threads_come_to_sleep() {
-  const Time end = now() + std::chrono::seconds(30);
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    if (task.path().filename() == std::to_string(gettid())) continue;
-    for (std::string call; call != std::to_string(SYS_ppoll); std::this_thread::yield()) {
-      if (now() > end) return false;
-      std::ifstream(task.path() / "syscall") >> call;
-    }
-  }
-  return true;
+  return std::ranges::all_of(std::filesystem::directory_iterator("/proc/self/task"),
+                             [](const auto& task) {
+                               const pid_t thread = std::stoi(task.path().filename());
+                               return thread == gettid() || comes_to_sleep_in(SYS_ppoll, thread);
+                             });
 }
 
 [[noreturn]] void be_traced(const Wait& wait, bool watches_pipe) {

@@ -5,25 +5,19 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <fstream>
 #include <functional>
 #include <future>
 #include <set>
-#include <string>
-#include <thread>
 
 #include "tools/posix/answer.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/signals.h"
+#include "tools/posix/sleepers_test.h"
 #include "tools/posix/sockets_test.h"
 #include "tools/posix/table.h"
 
 namespace weir::posix {
 namespace {
-
-using namespace std::chrono_literals;
-
-constexpr int kPatienceSeconds = 10;
 
 // A call on a thread of its own.
 class Caller {
@@ -31,17 +25,13 @@ class Caller {
   explicit Caller(const std::function<int()>& call)
       : result_(std::async(std::launch::async, [this, call] {
           id_ = gettid();
+          id_.notify_all();
           return from_libc(call());
         })) {}
 
   [[nodiscard]] bool comes_to_sleep_in(long system_call) const {
-    for (const Time end = now() + std::chrono::seconds(kPatienceSeconds); now() < end;) {
-      long current = -1;
-      std::ifstream file("/proc/self/task/" + std::to_string(id_) + "/syscall");
-      if (file >> current && current == system_call) return true;
-      std::this_thread::sleep_for(1ms);
-    }
-    return false;
+    id_.wait(0);
+    return posix::comes_to_sleep_in(system_call, id_);
   }
 
   void interrupt() const { tgkill(getpid(), id_, SIGUSR2); }
