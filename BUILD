@@ -6,5 +6,5 @@ exports_files([
 filegroup(
     name = "manual",
     srcs = ["README.md"] + glob(["docs/*.md"]),
-    visibility = ["//tools/docs:__pkg__"],
+    visibility = ["//tools/build/docs:__pkg__"],
 )

@@ -2,8 +2,8 @@
 # On a link that loses packets, a stream arrives whole or ends in an error.
 # shellcheck source=tools/guest/checks.sh
 source "$WEIR_ROOT/tools/guest/checks.sh"
-# shellcheck source=tools/support/packet-loss.sh
-source "$WEIR_ROOT/tools/support/packet-loss.sh"
+# shellcheck source=tools/guest/packet-loss.sh
+source "$WEIR_ROOT/tools/guest/packet-loss.sh"
 
 head -c 5000000 /dev/urandom >sent
 

@@ -2,8 +2,8 @@
 # With SO_KEEPALIVE, an idle connection notices that its peer can no longer be reached.
 # shellcheck source=tools/guest/programs.sh
 source "${WEIR_ROOT:?this is a job for tools/vm}/tools/guest/programs.sh" "$@"
-# shellcheck source=tools/support/packet-loss.sh
-source "$WEIR_ROOT/tools/support/packet-loss.sh"
+# shellcheck source=tools/guest/packet-loss.sh
+source "$WEIR_ROOT/tools/guest/packet-loss.sh"
 
 begin "two idle clients, one with keep-alives, and then the cable is cut"
 lose_packets 0

@@ -29,6 +29,6 @@ inside {
 }
 
 END {
-  printf "%s#include \"tools/docs/surroundings.inc\"\n%s", includes, blocks
+  printf "%s#include \"tools/build/docs/surroundings.inc\"\n%s", includes, blocks
   exit count == 0
 }

@@ -39,7 +39,7 @@ weir_test(
     ],
 )
 
-# tools/packaging/check-install builds this against the installed tree.
+# tools/build/packaging/check-install builds this against the installed tree.
 weir_test(
     name = "both_backends_test",
     deps = [

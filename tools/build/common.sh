@@ -22,11 +22,11 @@ as_root() {
 # Installs what is missing from the named groups of packages.txt.
 require_packages() {
   command -v dpkg-query >/dev/null ||
-    die "this needs Debian 12. Elsewhere, install the like of tools/support/packages.txt and run Bazel"
+    die "this needs Debian 12. Elsewhere, install the like of tools/build/packages.txt and run Bazel"
   local group wanted=() missing
   for group in "$@"; do
     mapfile -t -O "${#wanted[@]}" wanted \
-      < <(sed -n "s/^$group //p" "$root/tools/support/packages.txt" | tr ' ' '\n')
+      < <(sed -n "s/^$group //p" "$root/tools/build/packages.txt" | tr ' ' '\n')
   done
   mapfile -t missing < <(comm -23 <(printf '%s\n' "${wanted[@]}" | sort -u) \
     <(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "${wanted[@]}" 2>/dev/null |
