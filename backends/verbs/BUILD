@@ -107,6 +107,6 @@ weir_binary(
     deps = [
         ":locked_memory",
         ":verbs",
-        "//tools/testing:main",
+        "//tools/bazel:test_main",
     ],
 )

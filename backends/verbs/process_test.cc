@@ -1,5 +1,5 @@
 // The socket API on a real device, with what the simulator does not have: threads, signals, fork
-// and exit. It needs the guest of tools/vm, where tools/guest/process_test.sh runs it.
+// and exit. It needs the guest of tools/vm, where props/guest/process_test.sh runs it.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <pthread.h>

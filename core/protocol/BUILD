@@ -1,5 +1,4 @@
 load("//tools/bazel:rules.bzl", "HOT", "weir_library", "weir_test")
-load("//tools/testing:fuzz.bzl", "weir_fuzz_test")
 
 weir_library(
     name = "protocol",
@@ -54,14 +53,4 @@ filegroup(
         "*.h",
     ]),
     visibility = ["//props/planted:__pkg__"],
-)
-
-weir_fuzz_test(
-    name = "messages_fuzz",
-    deps = [":protocol"],
-)
-
-weir_fuzz_test(
-    name = "private_data_fuzz",
-    deps = [":protocol"],
 )

@@ -1,5 +1,4 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
-load("//tools/testing:fuzz.bzl", "weir_fuzz_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -48,9 +47,4 @@ weir_test(
     name = "transport_test",
     srcs = glob(["*_test.cc"]),
     deps = [":transport"],
-)
-
-weir_fuzz_test(
-    name = "address_fuzz",
-    deps = [":values"],
 )

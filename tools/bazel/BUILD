@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load(":rules.bzl", "weir_library")
 
 # The system's libraries. Their headers are already on the compiler's path.
 package(default_visibility = ["//:__subpackages__"])
@@ -48,4 +49,13 @@ cc_library(
         "//backends/sim:__subpackages__",
         "//sim:__subpackages__",
     ],
+)
+
+# Always linked, because libsystemc has a `main` of its own that would run no test and pass.
+weir_library(
+    name = "test_main",
+    testonly = True,
+    srcs = ["test_main.cc"],
+    deps = [":gtest"],
+    alwayslink = True,
 )

@@ -28,7 +28,7 @@ def weir_test(name, srcs = None, deps = [], copts = [], size = "small", **attrib
     cc_test(
         name = name,
         srcs = srcs or [name + ".cc"],
-        deps = deps + [Label("//tools/testing:main")],
+        deps = deps + [Label("//tools/bazel:test_main")],
         copts = _copts() + UNOPTIMISED + copts,
         size = size,
         **attributes

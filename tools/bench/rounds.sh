@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The guest's half of beside-rstream: rounds.sh ROUNDS COUNT_DIVISOR
-# shellcheck source=tools/guest/checks.sh
-source "$WEIR_ROOT/tools/guest/checks.sh"
+# shellcheck source=props/guest/checks.sh
+source "$WEIR_ROOT/props/guest/checks.sh"
 rounds=$1 divisor=$2
 
 # Each contender takes latency|bandwidth, a size and a count, and prints microseconds per message.

@@ -216,7 +216,7 @@ weir_library(
 weir_test(
     name = "weir_test",
     data = [":weir"],
-    deps = ["//tools/testing:shell"],
+    deps = ["//props/testing:shell"],
 )
 
 weir_test(
@@ -224,7 +224,7 @@ weir_test(
     deps = [
         ":cat",
         "//backends/verbs",
-        "//tools/stand_in",
+        "//props/stand_in",
     ],
 )
 
@@ -236,6 +236,6 @@ weir_test(
         ":doctor",
         ":stat",
         "//core/transport",
-        "//tools/testing:shell",
+        "//props/testing:shell",
     ],
 )

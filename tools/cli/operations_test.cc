@@ -5,9 +5,9 @@
 #include <filesystem>
 
 #include "core/transport/errors.h"
+#include "props/testing/shell.h"
 #include "tools/cli/doctor.h"
 #include "tools/cli/stat.h"
-#include "tools/testing/shell.h"
 
 namespace weir::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string>
 
-#include "tools/testing/shell.h"
+#include "props/testing/shell.h"
 
 namespace weir::cli {
 namespace {

@@ -26,6 +26,6 @@ weir_test(
     name = "plot_test",
     deps = [
         ":plot",
-        "//tools/testing:shell",
+        "//props/testing:shell",
     ],
 )

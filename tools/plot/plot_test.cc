@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "props/testing/shell.h"
 #include "tools/plot/gnuplot.h"
 #include "tools/plot/page.h"
-#include "tools/testing/shell.h"
 
 namespace weir::plot {
 namespace {

@@ -46,6 +46,6 @@ weir_test(
     tags = ["no-sanitizer"],
     deps = [
         ":posix",
-        "//tools/stand_in",
+        "//props/stand_in",
     ],
 )

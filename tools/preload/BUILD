@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_binary", "weir_library")
+load("//tools/bazel:rules.bzl", "weir_binary", "weir_library", "weir_test")
 
 package(default_visibility = ["//tools:__subpackages__"])
 
@@ -27,4 +27,15 @@ weir_binary(
     ],
     linkshared = True,
     deps = [":libc_face"],
+)
+
+weir_test(
+    name = "libc_threads_test",
+    size = "medium",
+    tags = ["threads"],
+    deps = [
+        ":libc_face",
+        "//props/stand_in",
+        "//tools/posix",
+    ],
 )

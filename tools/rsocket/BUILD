@@ -35,7 +35,7 @@ weir_test(
     name = "rsocket_test",
     deps = [
         ":rsocket",
-        "//tools/stand_in",
+        "//props/stand_in",
     ],
 )
 
@@ -43,5 +43,5 @@ weir_test(
     name = "exports_test",
     data = [":libweir-rsocket.so"],
     tags = ["no-sanitizer"],  # An instrumented library cannot be preloaded.
-    deps = ["//tools/testing:shell"],
+    deps = ["//props/testing:shell"],
 )

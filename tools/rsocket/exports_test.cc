@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "tools/testing/shell.h"
+#include "props/testing/shell.h"
 
 namespace weir::rsockets {
 namespace {

@@ -10,8 +10,8 @@
 #include <string>
 #include <thread>
 
+#include "props/stand_in/pattern.h"
 #include "tools/rsocket/repoll.h"
-#include "tools/stand_in/pattern.h"
 
 namespace weir::rsockets {
 namespace {

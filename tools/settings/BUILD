@@ -1,5 +1,4 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
-load("//tools/testing:fuzz.bzl", "weir_fuzz_test")
 
 weir_library(
     name = "settings",
@@ -13,7 +12,10 @@ weir_library(
         "rules.h",
         "settings.h",
     ],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//props:__subpackages__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         "//core/socket:api",
         "//tools/bazel:fmt",
@@ -23,10 +25,5 @@ weir_library(
 
 weir_test(
     name = "settings_test",
-    deps = [":settings"],
-)
-
-weir_fuzz_test(
-    name = "rules_fuzz",
     deps = [":settings"],
 )

@@ -41,6 +41,6 @@ weir_test(
     data = ["//tools/cli:weir"],
     deps = [
         ":study",
-        "//tools/testing:shell",
+        "//props/testing:shell",
     ],
 )

@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include "props/testing/shell.h"
 #include "tools/study/explain.h"
 #include "tools/study/traffic.h"
-#include "tools/testing/shell.h"
 
 namespace weir::study {
 namespace {

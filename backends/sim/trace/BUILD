@@ -29,6 +29,6 @@ weir_test(
     deps = [
         ":trace",
         "//backends/sim:world",
-        "//tools/testing:shell",
+        "//props/testing:shell",
     ],
 )

@@ -9,7 +9,7 @@
 #include <fstream>
 
 #include "backends/sim/simulation.h"
-#include "tools/testing/shell.h"
+#include "props/testing/shell.h"
 #include "weir/world.h"
 
 namespace weir::sim {

@@ -40,7 +40,7 @@ weir_test(
         "//tools/cli:weir",
     ],
     deps = [
+        "//props/testing:shell",
         "//tools/settings",
-        "//tools/testing:shell",
     ],
 )

@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "props/testing/shell.h"
 #include "tools/settings/settings.h"
-#include "tools/testing/shell.h"
 
 namespace weir {
 namespace {

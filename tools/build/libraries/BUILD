@@ -35,7 +35,7 @@ weir_test(
     tags = ["no-sanitizer"],  # Instrumented libraries need and export more.
     deps = [
         "//backends/sim:world",
-        "//tools/testing:shell",
+        "//props/testing:shell",
     ],
 )
 

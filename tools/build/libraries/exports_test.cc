@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <string>
 
-#include "tools/testing/shell.h"
+#include "props/testing/shell.h"
 #include "weir/world.h"
 
 namespace weir {

@@ -25,7 +25,7 @@ weir_library(
     hdrs = ["native.h"],
     deps = [
         ":ends",
-        "//tools/stand_in",
+        "//props/stand_in",
     ],
 )
 
@@ -57,7 +57,7 @@ weir_binary(
     name = "native_rsockets",
     deps = [
         ":native_rsocket",
-        "//tools/stand_in:rsockets",
+        "//props/stand_in:rsockets",
     ],
 )
 

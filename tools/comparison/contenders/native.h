@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "props/stand_in/timing.h"
 #include "tools/comparison/contenders/program.h"
 #include "tools/comparison/workloads/one_thread.h"
-#include "tools/stand_in/timing.h"
 
 namespace weir::comparison {
 

@@ -1,0 +1,94 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary")
+
+# The cases run with libraries preloaded, which a sanitizer's runtime does not allow.
+NO_SANITIZER = ["no-sanitizer"]
+
+weir_binary(
+    name = "cases",
+    srcs = [
+        "main.cc",
+        "record.cc",
+        "record.h",
+        "sockets.cc",
+        "sockets.h",
+        "tasks.cc",
+        "tasks.h",
+    ] + glob(["topics/*.cc"]),
+    # Unfortified too, so that a case calls the very names that it spells.
+    copts = UNOPTIMISED,
+    linkopts = ["-pthread"],
+)
+
+weir_binary(
+    name = "libfaulty.so",
+    testonly = True,
+    srcs = ["faulty_library.cc"],
+    copts = UNOPTIMISED,
+    linkshared = True,
+)
+
+weir_binary(
+    name = "libstand-in.so",
+    testonly = True,
+    linkshared = True,
+    deps = ["//props/stand_in"],
+)
+
+# Every case finishes on the kernel's TCP, and makes the same record twice.
+sh_test(
+    name = "repeats_test",
+    srcs = ["suite_test.sh"],
+    args = ["$(location compare) $(location :cases)"],
+    data = [
+        "compare",
+        ":cases",
+    ],
+    tags = NO_SANITIZER,
+)
+
+# Without a device, the preload changes nothing.
+sh_test(
+    name = "no_device_test",
+    srcs = ["suite_test.sh"],
+    args = [
+        "$(location compare) $(location :cases)",
+        "--preload $(location //tools/preload:libweir-preload.so)",
+    ],
+    data = [
+        "compare",
+        ":cases",
+        "//tools/preload:libweir-preload.so",
+    ],
+    tags = NO_SANITIZER,
+)
+
+sh_test(
+    name = "stand_in_test",
+    srcs = ["stand_in_test.sh"],
+    args = [
+        "$(location suite_test.sh) $(location compare) $(location :cases)",
+        "--preload $(location //tools/preload:libweir-preload.so)",
+        "--preload $(location :libstand-in.so)",
+    ],
+    data = [
+        "compare",
+        "suite_test.sh",
+        ":cases",
+        ":libstand-in.so",
+        "//tools/preload:libweir-preload.so",
+    ],
+    tags = NO_SANITIZER,
+)
+
+sh_test(
+    name = "compare_test",
+    size = "small",
+    srcs = ["compare_test.sh"],
+    args = ["$(location compare) $(location :cases) $(location :libfaulty.so)"],
+    data = [
+        "compare",
+        ":cases",
+        ":libfaulty.so",
+    ],
+    tags = NO_SANITIZER,
+)

@@ -1,0 +1,40 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_library")
+load(":fuzz.bzl", "weir_fuzz_test")
+
+weir_library(
+    name = "fuzz",
+    testonly = True,
+    srcs = ["fuzz_seeds.cc"],
+    hdrs = ["fuzz.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        "//core/transport:assert",
+        "//tools/bazel:gtest",
+    ],
+    alwayslink = True,
+)
+
+weir_fuzz_test(
+    name = "address_fuzz",
+    deps = ["//core/transport:values"],
+)
+
+weir_fuzz_test(
+    name = "messages_fuzz",
+    deps = ["//core/protocol:protocol"],
+)
+
+weir_fuzz_test(
+    name = "private_data_fuzz",
+    deps = ["//core/protocol:protocol"],
+)
+
+weir_fuzz_test(
+    name = "rules_fuzz",
+    deps = ["//tools/settings:settings"],
+)
+
+weir_fuzz_test(
+    name = "units_fuzz",
+    deps = ["//tools/units:units"],
+)

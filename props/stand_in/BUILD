@@ -1,0 +1,92 @@
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
+
+package(
+    default_testonly = True,
+    default_visibility = [
+        "//props:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+)
+
+# libibverbs and librdmacm inside one process: a write is a memcpy and a completion, and the
+# loopback addresses are the device's. A program that links it gets these in place of rdma-core's.
+weir_library(
+    name = "stand_in",
+    srcs = [
+        "completions.cc",
+        "completions.h",
+        "device.cc",
+        "device.h",
+        "manager.cc",
+        "manager.h",
+        "memory.cc",
+        "memory.h",
+        "queue_pair.cc",
+        "queue_pair.h",
+        "rsockets_support.cc",
+        "spin_lock.h",
+    ],
+    hdrs = [
+        "pattern.h",
+        "quirks.h",
+        "threads.h",
+        "timing.h",
+    ],
+    linkopts = ["-pthread"],
+    deps = ["//core/transport:assert"],
+    alwayslink = True,
+)
+
+genrule(
+    name = "rsockets_objects",
+    outs = [
+        "rsocket.pic.o",
+        "indexer.pic.o",
+    ],
+    cmd = """archive=$$($(CC) -print-file-name=librdmacm.a)
+             for out in $(OUTS); do ar p $$archive $$(basename $$out .pic.o).c.o >$$out; done""",
+    toolchains = ["@bazel_tools//tools/cpp:current_cc_toolchain"],
+    visibility = ["//visibility:private"],
+)
+
+# The system's own rsockets, on the stand-in.
+weir_library(
+    name = "rsockets",
+    srcs = [":rsockets_objects"],
+    deps = [":stand_in"],
+)
+
+weir_test(
+    name = "stand_in_test",
+    srcs = [
+        "allocations_test.cc",
+        "rsockets_test.cc",
+        "stand_in_test.cc",
+    ],
+    # It counts allocations by replacing malloc, as the sanitizers do.
+    tags = ["no-sanitizer"],
+    deps = [
+        ":rsockets",
+        "//backends/verbs",
+    ],
+)
+
+# A process of its own, because the quirks would reach the thread of verbs_stack().
+weir_test(
+    name = "backend_test",
+    deps = [
+        ":stand_in",
+        "//backends/verbs:posix_runtime",
+        "//backends/verbs:transport",
+    ],
+)
+
+weir_test(
+    name = "socket_threads_test",
+    size = "medium",
+    tags = ["threads"],
+    deps = [
+        ":stand_in",
+        "//backends/verbs",
+    ],
+)

@@ -1,9 +1,0 @@
-load("//tools/bazel:rules.bzl", "weir_binary")
-
-# It knows nothing of Weir. tools/soak/soak.sh runs it under the preload.
-weir_binary(
-    name = "node",
-    testonly = True,
-    srcs = ["node.cc"],
-    linkopts = ["-pthread"],
-)
