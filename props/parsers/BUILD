@@ -21,20 +21,20 @@ weir_fuzz_test(
 
 weir_fuzz_test(
     name = "messages_fuzz",
-    deps = ["//core/protocol:protocol"],
+    deps = ["//core/protocol"],
 )
 
 weir_fuzz_test(
     name = "private_data_fuzz",
-    deps = ["//core/protocol:protocol"],
+    deps = ["//core/protocol"],
 )
 
 weir_fuzz_test(
     name = "rules_fuzz",
-    deps = ["//tools/settings:settings"],
+    deps = ["//tools/settings"],
 )
 
 weir_fuzz_test(
     name = "units_fuzz",
-    deps = ["//tools/units:units"],
+    deps = ["//tools/units"],
 )

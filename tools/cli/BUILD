@@ -54,9 +54,9 @@ weir_library(
         ":stat",
         "//backends/verbs",
         "//tools/bazel:fmt",
-        "//tools/calibration:reports",
+        "//tools/model/calibration:reports",
+        "//tools/model/study",
         "//tools/settings",
-        "//tools/study",
     ],
 )
 
@@ -71,7 +71,7 @@ weir_library(
         "//backends/sim:simulation",
         "//backends/sim/trace",
         "//tools/bazel:fmt",
-        "//tools/plot",
+        "//tools/model/plot",
         "//tools/units",
     ],
 )
@@ -209,7 +209,7 @@ weir_library(
     name = "simulated_pair",
     srcs = ["simulated_pair.cc"],
     hdrs = ["simulated_pair.h"],
-    visibility = ["//tools/study:__pkg__"],
+    visibility = ["//tools/model/study:__pkg__"],
     deps = ["//backends/sim:cluster"],
 )
 

@@ -7,7 +7,7 @@
 
 #include "backends/sim/simulation.h"
 #include "backends/sim/trace/recording.h"
-#include "tools/plot/plot.h"
+#include "tools/model/plot/plot.h"
 #include "tools/units/units.h"
 
 namespace weir::cli {

@@ -10,7 +10,7 @@ weir_library(
         "options.cc",
     ],
     hdrs = ["repoll.h"],
-    visibility = ["//tools/comparison/contenders:__pkg__"],
+    visibility = ["//tools/bench/comparison/contenders:__pkg__"],
     deps = [
         "//tools/posix",
         "//tools/settings",

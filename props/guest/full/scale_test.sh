@@ -2,7 +2,7 @@
 # Connections that were never busy stay small, however many there are.
 # shellcheck source=props/guest/programs.sh
 source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
-cp "$WEIR_ROOT/bazel-bin/tools/scale/preload/crowd" .
+cp "$WEIR_ROOT/bazel-bin/tools/bench/scale/preload/crowd" .
 
 begin "200 connections, and one of them through epoll"
 "${run[@]}" ./crowd "$host" 200 1 >report

@@ -2,13 +2,13 @@
 #include <stdexcept>
 #include <vector>
 
-#include "tools/calibration/reports.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/files.h"
 #include "tools/cli/options.h"
 #include "tools/cli/records.h"
 #include "tools/cli/reports.h"
-#include "tools/study/validation_page.h"
+#include "tools/model/calibration/reports.h"
+#include "tools/model/study/validation_page.h"
 
 namespace weir::cli {
 namespace {

@@ -1,5 +1,5 @@
 // `weir sim study` and `weir sim explain`.
-#include "tools/study/study.h"
+#include "tools/model/study/study.h"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 #include "tools/cli/options.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/records.h"
-#include "tools/study/render.h"
+#include "tools/model/study/render.h"
 
 namespace weir::cli {
 namespace {

@@ -1,0 +1,29 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary", "weir_library", "weir_test")
+
+weir_library(
+    name = "crowd",
+    srcs = ["crowd.cc"],
+    hdrs = ["crowd.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        "//backends/sim:cluster",
+        "//tools/bazel:fmt",
+    ],
+)
+
+weir_binary(
+    name = "scale",
+    srcs = ["main.cc"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":crowd",
+        "//tools/bazel:fmt",
+        "//tools/model/plot",
+        "//tools/units",
+    ],
+)
+
+weir_test(
+    name = "crowd_test",
+    deps = [":crowd"],
+)

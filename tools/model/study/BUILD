@@ -1,0 +1,46 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_library", "weir_test")
+
+package(default_visibility = ["//tools/cli:__pkg__"])
+
+weir_library(
+    name = "study",
+    srcs = [
+        "explain.cc",
+        "figures.cc",
+        "posting.cc",
+        "queues.cc",
+        "render.cc",
+        "traffic.cc",
+        "validation_page.cc",
+    ],
+    hdrs = [
+        "explain.h",
+        "figures.h",
+        "render.h",
+        "study.h",
+        "traffic.h",
+        "validation_page.h",
+    ],
+    copts = UNOPTIMISED,
+    deps = [
+        "//backends/sim:cluster",
+        "//backends/sim:rig",
+        "//sim:parameters",
+        "//tools/bazel:fmt",
+        "//tools/bench:benchmark",
+        "//tools/cli:simulated_pair",
+        "//tools/model/calibration",
+        "//tools/model/calibration:reports",
+        "//tools/model/plot",
+        "//tools/units",
+    ],
+)
+
+weir_test(
+    name = "study_test",
+    data = ["//tools/cli:weir"],
+    deps = [
+        ":study",
+        "//props/testing:shell",
+    ],
+)
