@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "HOT", "UNOPTIMISED", "weir_binary", "weir_library", "weir_test")
+load("//tools/bazel:rules.bzl", "HOT", "UNOPTIMISED", "weir_binary", "weir_library")
 
 filegroup(
     name = "public_headers",
@@ -7,38 +7,10 @@ filegroup(
 )
 
 weir_library(
-    name = "posix_runtime",
-    srcs = ["posix_runtime.cc"],
-    hdrs = [
-        "clock.h",
-        "posix_runtime.h",
-    ],
-    linkopts = ["-pthread"],
-    visibility = [
-        "//props:__subpackages__",
-        "//tools:__subpackages__",
-    ],
-    deps = ["//core/transport"],
-)
-
-weir_test(
-    name = "posix_runtime_test",
-    tags = ["threads"],
-    deps = [":posix_runtime"],
-)
-
-weir_library(
     name = "handles",
     hdrs = ["handles.h"],
     visibility = ["//tools/cli:__pkg__"],
     deps = ["//tools/bazel:rdma_core"],
-)
-
-weir_library(
-    name = "locked_memory",
-    srcs = ["locked_memory.cc"],
-    hdrs = ["locked_memory.h"],
-    visibility = ["//tools/cli:__pkg__"],
 )
 
 weir_library(
@@ -68,8 +40,8 @@ weir_library(
     ],
     deps = [
         ":handles",
-        ":locked_memory",
-        ":posix_runtime",
+        "//backends/linux:locked_memory",
+        "//backends/linux:runtime",
         "//core/transport",
         "//tools/bazel:rdma_core",
     ],
@@ -90,9 +62,9 @@ weir_library(
     visibility = ["//visibility:public"],
     deps = [
         ":api",
-        ":posix_runtime",
         ":transport",
-        "//backends/status",
+        "//backends/linux:runtime",
+        "//backends/linux/status",
         "//core/socket",
     ],
     alwayslink = True,
@@ -105,8 +77,8 @@ weir_binary(
     srcs = ["process_test.cc"],
     copts = UNOPTIMISED,
     deps = [
-        ":locked_memory",
         ":verbs",
+        "//backends/linux:locked_memory",
         "//tools/bazel:test_main",
     ],
 )

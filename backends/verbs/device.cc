@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "backends/linux/locked_memory.h"
 #include "backends/verbs/failures.h"
-#include "backends/verbs/locked_memory.h"
 
 namespace weir::verbs {
 namespace {
@@ -55,7 +55,7 @@ Result<std::shared_ptr<Device>> Device::open(ibv_device& adapter) {
   const transport::DeviceLimits limits{
       .max_queue_depth = static_cast<std::uint32_t>(depth),
       .is_iwarp = adapter.transport_type == IBV_TRANSPORT_IWARP,
-      .locked_memory_bytes = locked_memory_limit().value_or(SIZE_MAX),
+      .locked_memory_bytes = os::locked_memory_limit().value_or(SIZE_MAX),
       .max_fetch_depth = static_cast<std::uint32_t>(fetches),
       .has_atomics = attributes.atomic_cap != IBV_ATOMIC_NONE};
   return std::make_shared<Device>(std::move(context), std::move(channel), limits);

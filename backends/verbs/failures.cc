@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "backends/verbs/locked_memory.h"
+#include "backends/linux/locked_memory.h"
 #include "core/transport/errors.h"
 
 namespace weir::verbs {
@@ -26,7 +26,7 @@ Error failure(int number, Error otherwise) {
 
 Error pinning_failure(int number, Error otherwise) {
   // EPERM is the answer when the limit is zero. ENOMEM may also mean that the adapter is full.
-  if ((number == ENOMEM || number == EPERM) && locked_memory_limit()) {
+  if ((number == ENOMEM || number == EPERM) && os::locked_memory_limit()) {
     return transport::kLockedMemoryLimit;
   }
   return failure(number, otherwise);

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <optional>
 
-#include "backends/status/directory.h"
-#include "backends/verbs/posix_runtime.h"
+#include "backends/linux/runtime.h"
+#include "backends/linux/status/directory.h"
 #include "backends/verbs/transport.h"
 #include "weir/verbs.h"
 
@@ -14,10 +14,10 @@ namespace weir::verbs {
 namespace {
 
 struct Backend {
-  PosixRuntime runtime;
+  os::Runtime runtime;
   Transport transport;
   status::Directory directory;
-  sockets::Progress progress{transport, runtime, {.spin = suitable_spin()}, &directory};
+  sockets::Progress progress{transport, runtime, {.spin = os::suitable_spin()}, &directory};
   Backend* parents = nullptr;  // Only so that a leak checker finds it.
 };
 

@@ -19,7 +19,7 @@
 #include <thread>
 #include <vector>
 
-#include "backends/verbs/locked_memory.h"
+#include "backends/linux/locked_memory.h"
 #include "weir/verbs.h"
 
 namespace weir {
@@ -300,8 +300,8 @@ TEST_F(Process, ALowLockedMemoryLimitFailsOneSocketAndNamesTheCure) {
 TEST(LockedMemory, RootHasNoLimitExceptInAUserNamespace) {
   Child child([] {
     const rlimit limit{2 << 20, 2 << 20};
-    return setrlimit(RLIMIT_MEMLOCK, &limit) == 0 && !verbs::locked_memory_limit() &&
-           unshare(CLONE_NEWUSER) == 0 && verbs::locked_memory_limit() == limit.rlim_cur;
+    return setrlimit(RLIMIT_MEMLOCK, &limit) == 0 && !os::locked_memory_limit() &&
+           unshare(CLONE_NEWUSER) == 0 && os::locked_memory_limit() == limit.rlim_cur;
   });
   EXPECT_TRUE(child.succeeds());
 }

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/verbs/clock.h"
+#include "backends/linux/clock.h"
 #include "backends/verbs/failures.h"
 #include "core/transport/errors.h"
 
@@ -122,7 +122,7 @@ Result<std::unique_ptr<transport::QueuePair>> Transport::resolve(const Address& 
 std::optional<Event> Transport::wait(Time deadline) {
   // Even if the deadline has passed, look once.
   for (bool looked = false; events_.empty(); looked = true) {
-    if (interrupted_.exchange(false) || (looked && monotonic_now() >= deadline)) {
+    if (interrupted_.exchange(false) || (looked && os::monotonic_now() >= deadline)) {
       return std::nullopt;
     }
     if (wait_until_open(deadline)) collect_events(deadline);
@@ -224,7 +224,7 @@ void Transport::collect_events(Time deadline) {
   watch(channel_status_ ? channel_->fd : -1);
   watch(wake_descriptor_);
 
-  const timespec timeout = to_timespec(deadline - std::min(deadline, monotonic_now()));
+  const timespec timeout = os::to_timespec(deadline - std::min(deadline, os::monotonic_now()));
   const timespec* const limit = deadline == transport::kNever ? nullptr : &timeout;
   if (ppoll(watched_.data(), watched_.size(), limit, nullptr) <= 0) return;
 

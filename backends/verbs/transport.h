@@ -21,7 +21,7 @@ namespace weir::verbs {
 
 // The host's adapters, through librdmacm and libibverbs. It holds two descriptors, and three more
 // for each adapter in use, however many connections there are. It opens nothing until the first
-// listen() or resolve(). Deadlines are on the clock of PosixRuntime.
+// listen() or resolve(). Deadlines are on the clock of os::Runtime.
 class Transport final : public transport::Transport {
  public:
   explicit Transport(PostPath path = PostPath::kBest) : path_(path) {}

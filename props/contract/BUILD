@@ -40,7 +40,7 @@ weir_binary(
     copts = UNOPTIMISED,
     deps = [
         ":suite",
-        "//backends/verbs:posix_runtime",
+        "//backends/linux:runtime",
         "//backends/verbs:transport",
     ],
 )

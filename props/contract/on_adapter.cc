@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <string>
 
-#include "backends/verbs/posix_runtime.h"
+#include "backends/linux/runtime.h"
 #include "backends/verbs/transport.h"
 #include "props/contract/testbed.h"
 
@@ -53,7 +53,7 @@ class ThisHost final : public Testbed {
   }
 
  private:
-  verbs::PosixRuntime runtime_;
+  os::Runtime runtime_;
   verbs::Transport client_;
   verbs::Transport server_;
   rlimit usual_limit_{};

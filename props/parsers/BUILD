@@ -31,10 +31,10 @@ weir_fuzz_test(
 
 weir_fuzz_test(
     name = "rules_fuzz",
-    deps = ["//tools/settings"],
+    deps = ["//core/settings"],
 )
 
 weir_fuzz_test(
     name = "units_fuzz",
-    deps = ["//tools/units"],
+    deps = ["//core/settings:units"],
 )

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "core/settings/rules.h"
 #include "props/parsers/fuzz.h"
-#include "tools/settings/rules.h"
 
 namespace weir::settings {
 namespace {

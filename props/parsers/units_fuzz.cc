@@ -1,8 +1,8 @@
 // Sizes, counts and times, as people type them.
 #include <string>
 
+#include "core/settings/units.h"
 #include "props/parsers/fuzz.h"
-#include "tools/units/units.h"
 
 namespace weir::units {
 namespace {

@@ -76,7 +76,7 @@ weir_test(
     name = "backend_test",
     deps = [
         ":stand_in",
-        "//backends/verbs:posix_runtime",
+        "//backends/linux:runtime",
         "//backends/verbs:transport",
     ],
 )

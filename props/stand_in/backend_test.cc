@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "backends/verbs/clock.h"
+#include "backends/linux/clock.h"
 #include "backends/verbs/transport.h"
 #include "props/stand_in/quirks.h"
 
@@ -32,7 +32,7 @@ class Backend : public testing::Test {
   ~Backend() override { quirks = {}; }
 
   Event expect(EventKind kind) {
-    Event event = transport_.wait(verbs::monotonic_now() + 10s).value();
+    Event event = transport_.wait(os::monotonic_now() + 10s).value();
     EXPECT_EQ(event.kind, kind);
     return event;
   }

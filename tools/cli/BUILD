@@ -30,10 +30,10 @@ weir_library(
     copts = UNOPTIMISED,
     deps = [
         ":files",
+        "//core/settings:units",
         "//core/socket:api",
         "//sim:parameters",
         "//tools/bazel:fmt",
-        "//tools/units",
     ],
 )
 
@@ -53,10 +53,10 @@ weir_library(
         ":run",
         ":stat",
         "//backends/verbs",
+        "//core/settings",
         "//tools/bazel:fmt",
         "//tools/model/calibration:reports",
         "//tools/model/study",
-        "//tools/settings",
     ],
 )
 
@@ -70,9 +70,9 @@ weir_library(
         ":files",
         "//backends/sim:simulation",
         "//backends/sim/trace",
+        "//core/settings:units",
         "//tools/bazel:fmt",
         "//tools/model/plot",
-        "//tools/units",
     ],
 )
 
@@ -87,9 +87,9 @@ weir_library(
     deps = [
         ":bench",
         ":sim_copy",
+        "//core/settings:units",
         "//props/fuzz",
         "//tools/bazel:fmt",
-        "//tools/units",
     ],
 )
 
@@ -101,9 +101,9 @@ weir_library(
         ":endpoint",
         ":progress_bar",
         ":simulated_pair",
+        "//core/settings:units",
         "//tools/bazel:fmt",
         "//tools/bench:benchmark",
-        "//tools/units",
     ],
 )
 
@@ -128,9 +128,9 @@ weir_library(
         ":files",
         ":progress_bar",
         ":simulated_pair",
+        "//core/settings:units",
         "//tools/bazel:fmt",
         "//tools/bench:pattern",
-        "//tools/units",
     ],
 )
 
@@ -140,8 +140,8 @@ weir_library(
     hdrs = ["run.h"],
     copts = UNOPTIMISED,
     deps = [
+        "//core/settings",
         "//tools/bazel:fmt",
-        "//tools/settings",
     ],
 )
 
@@ -151,7 +151,7 @@ weir_library(
     hdrs = ["stat.h"],
     copts = UNOPTIMISED,
     deps = [
-        "//backends/status",
+        "//backends/linux/status",
         "//tools/bazel:fmt",
     ],
 )
@@ -169,12 +169,12 @@ weir_library(
     copts = UNOPTIMISED,
     deps = [
         ":run",
+        "//backends/linux:locked_memory",
         "//backends/verbs",
         "//backends/verbs:handles",
-        "//backends/verbs:locked_memory",
+        "//core/settings",
+        "//core/settings:units",
         "//tools/bazel:fmt",
-        "//tools/settings",
-        "//tools/units",
     ],
 )
 

@@ -8,8 +8,8 @@
 #include <memory>
 #include <stdexcept>
 
+#include "core/settings/units.h"
 #include "tools/cli/progress_bar.h"
-#include "tools/units/units.h"
 
 namespace weir::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "tools/units/units.h"
+#include "core/settings/units.h"
 
 namespace weir::cli {
 namespace {

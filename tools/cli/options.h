@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
+#include "core/settings/units.h"
 #include "sim/profile.h"
 #include "tools/cli/command.h"
-#include "tools/units/units.h"
 #include "weir/address.h"
 #include "weir/options.h"
 

@@ -7,8 +7,8 @@
 
 #include "backends/sim/simulation.h"
 #include "backends/sim/trace/recording.h"
+#include "core/settings/units.h"
 #include "tools/model/plot/plot.h"
-#include "tools/units/units.h"
 
 namespace weir::cli {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/settings/units.h"
 #include "tools/cli/reports.h"
-#include "tools/units/units.h"
 
 namespace weir::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <string_view>
 
+#include "core/settings/units.h"
 #include "tools/cli/reports.h"
-#include "tools/units/units.h"
 
 namespace weir::cli {
 namespace {

@@ -13,8 +13,8 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "tools/settings/log.h"
-#include "tools/settings/settings.h"
+#include "core/settings/log.h"
+#include "core/settings/settings.h"
 
 namespace weir::cli {
 namespace {

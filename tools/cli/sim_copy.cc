@@ -8,11 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "core/settings/units.h"
 #include "tools/bench/pattern.h"
 #include "tools/cli/endpoint.h"
 #include "tools/cli/files.h"
 #include "tools/cli/progress_bar.h"
-#include "tools/units/units.h"
 
 namespace weir::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/status/listing.h"
+#include "backends/linux/status/listing.h"
 
 namespace weir::cli {
 

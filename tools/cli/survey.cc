@@ -12,10 +12,10 @@
 #include <random>
 #include <thread>
 
+#include "backends/linux/locked_memory.h"
 #include "backends/verbs/handles.h"
-#include "backends/verbs/locked_memory.h"
+#include "core/settings/settings.h"
 #include "tools/cli/run.h"
-#include "tools/settings/settings.h"
 #include "weir/verbs.h"
 
 namespace weir::cli {
@@ -156,7 +156,7 @@ Status try_transfer(Stack& stack, const Address& address, const Options& sizes) 
 Survey survey_this_host() {
   Survey survey{.devices = survey_devices(),
                 .manager_error = access_error("/dev/infiniband/rdma_cm"),
-                .locked_memory_limit = verbs::locked_memory_limit(),
+                .locked_memory_limit = os::locked_memory_limit(),
                 .preload_library = find_preload_library()};
 
   settings::Settings chosen;

@@ -21,13 +21,13 @@ weir_library(
     linkopts = ["-ldl"],
     visibility = ["//tools:__subpackages__"],
     deps = [
-        "//backends/status",
-        "//backends/verbs:posix_runtime",
+        "//backends/linux:runtime",
+        "//backends/linux/status",
         "//backends/verbs:transport",
+        "//core/settings",
         "//core/socket",
         "//core/transport",
         "//tools/bazel:rdma_core",
-        "//tools/settings",
     ],
     alwayslink = True,
 )

@@ -10,12 +10,12 @@
 #include <algorithm>
 #include <array>
 
+#include "core/settings/log.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/signals.h"
 #include "tools/posix/socket.h"
 #include "tools/posix/table.h"
-#include "tools/settings/log.h"
 
 namespace weir::posix {
 namespace {

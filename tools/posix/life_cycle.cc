@@ -7,13 +7,13 @@
 #include <cstdio>
 #include <optional>
 
+#include "core/settings/log.h"
 #include "tools/posix/epoll.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/process.h"
 #include "tools/posix/signals.h"
 #include "tools/posix/socket.h"
 #include "tools/posix/table.h"
-#include "tools/settings/log.h"
 
 namespace weir::posix {
 namespace {

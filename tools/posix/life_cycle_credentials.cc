@@ -4,13 +4,13 @@
 // Open connections are left to a keeper.
 #include <sys/wait.h>
 
+#include "core/settings/log.h"
 #include "tools/posix/keeper.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/process.h"
 #include "tools/posix/signals.h"
 #include "tools/posix/socket.h"
 #include "tools/posix/table.h"
-#include "tools/settings/log.h"
 
 namespace weir::posix {
 namespace {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "core/settings/log.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/keeper.h"
 #include "tools/posix/libc.h"
@@ -11,7 +12,6 @@
 #include "tools/posix/relay.h"
 #include "tools/posix/signals.h"
 #include "tools/posix/table.h"
-#include "tools/settings/log.h"
 
 namespace weir::posix {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <poll.h>
 
+#include "core/settings/log.h"
 #include "tools/posix/process.h"
 #include "tools/posix/relay.h"
-#include "tools/settings/log.h"
 
 namespace weir::posix {
 

@@ -15,7 +15,7 @@
 #include <optional>
 #include <vector>
 
-#include "backends/status/entry.h"
+#include "backends/linux/status/entry.h"
 #include "core/socket/connection.h"
 #include "core/socket/listening_port.h"
 #include "tools/posix/addresses.h"

@@ -5,12 +5,12 @@
 // death.
 #include <algorithm>
 
+#include "core/settings/log.h"
 #include "tools/posix/answer.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/listener.h"
 #include "tools/posix/process.h"
 #include "tools/posix/relay.h"
-#include "tools/settings/log.h"
 
 namespace weir::posix {
 namespace {

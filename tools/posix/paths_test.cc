@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "backends/status/listing.h"
+#include "backends/linux/status/listing.h"
 #include "core/socket/listening_port.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/life_cycle.h"

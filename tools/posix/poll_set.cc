@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/verbs/clock.h"
+#include "backends/linux/clock.h"
 #include "tools/posix/answer.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/on_jump.h"
@@ -118,7 +118,7 @@ void PollSet::hang_bell() {
 
 int PollSet::ask_kernel(Duration timeout, const sigset_t* mask) {
   if (bell_ && bell_->fd() < 0) timeout = std::min(timeout, kBlindInterval);
-  const timespec limit = verbs::to_timespec(timeout);
+  const timespec limit = os::to_timespec(timeout);
   const int result = from_libc(libc::ppoll(for_kernel_.data(), for_kernel_.size(),
                                            timeout == kForever ? nullptr : &limit, mask));
   if (bell_ && for_kernel_.back().revents != 0) bell_->silence();

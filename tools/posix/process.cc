@@ -6,12 +6,12 @@
 
 #include <thread>
 
-#include "backends/verbs/posix_runtime.h"
+#include "backends/linux/runtime.h"
+#include "core/settings/log.h"
+#include "core/settings/settings.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/signals.h"
 #include "tools/posix/table.h"
-#include "tools/settings/log.h"
-#include "tools/settings/settings.h"
 
 namespace weir::posix {
 namespace {
@@ -49,7 +49,7 @@ bool may_accelerate() {
   return kMay;
 }
 
-Duration spin_time() { return settings::current().spin.value_or(verbs::suitable_spin()); }
+Duration spin_time() { return settings::current().spin.value_or(os::suitable_spin()); }
 
 bool has_other_threads() {
   constexpr nlink_t kDotAndDotDot = 2;
@@ -88,7 +88,7 @@ class Process::Runtime final : public transport::Runtime {
   }
 
  private:
-  verbs::PosixRuntime posix_;
+  os::Runtime posix_;
 };
 
 Process::Rdma::Rdma(transport::Runtime& runtime)

@@ -12,7 +12,7 @@
 #include <memory>
 #include <optional>
 
-#include "backends/status/entry.h"
+#include "backends/linux/status/entry.h"
 #include "core/socket/connection.h"
 #include "tools/posix/addresses.h"
 #include "tools/posix/service.h"

@@ -3,11 +3,11 @@
 
 #include <fcntl.h>
 
+#include "core/settings/log.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/process.h"
 #include "tools/posix/signals.h"
 #include "tools/posix/table.h"
-#include "tools/settings/log.h"
 
 namespace weir::posix {
 namespace {

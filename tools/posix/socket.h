@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "backends/status/entry.h"
+#include "backends/linux/status/entry.h"
 #include "core/socket/settings.h"
 #include "tools/posix/addresses.h"
 #include "tools/posix/answer.h"

@@ -2,13 +2,13 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 
+#include "core/settings/log.h"
 #include "core/socket/deadline.h"
 #include "core/transport/errors.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/process.h"
 #include "tools/posix/socket_waiting.h"
 #include "tools/posix/table.h"
-#include "tools/settings/log.h"
 
 namespace weir::posix {
 namespace {

@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
-#include "backends/verbs/clock.h"
+#include "backends/linux/clock.h"
+#include "core/settings/log.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/process.h"
 #include "tools/posix/socket_waiting.h"
 #include "tools/posix/table.h"
-#include "tools/settings/log.h"
 
 namespace weir::posix {
 namespace {
@@ -123,7 +123,7 @@ Answer Socket::accept(int fd, sockaddr* address, socklen_t* length, int flags) {
     if (patience.has_run_out()) break;
     Interruptions interruptions;
     pollfd entry{fd, POLLIN, 0};
-    const timespec limit = verbs::to_timespec(patience.remaining());
+    const timespec limit = os::to_timespec(patience.remaining());
     const int ready = posix::ppoll(&entry, 1, timeout == kForever ? nullptr : &limit, nullptr);
     const auto restarts = [&] { return timeout == kForever && interruptions.ask_for_restart(); };
     if (ready < 0 && !restarts()) return -EINTR;

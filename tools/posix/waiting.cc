@@ -9,14 +9,14 @@
 #include <cerrno>
 #include <climits>
 
-#include "backends/verbs/clock.h"
+#include "backends/linux/clock.h"
 #include "core/socket/deadline.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/process.h"
 
 namespace weir::posix {
 
-Time now() { return verbs::monotonic_now(); }
+Time now() { return os::monotonic_now(); }
 
 std::optional<Duration> to_duration(const timespec* timeout) {
   using std::chrono::seconds;
@@ -47,7 +47,7 @@ void Changes::add() {
 }
 
 bool Changes::sleep(std::uint32_t seen, Time deadline) {
-  const timespec limit = verbs::to_timespec(deadline);
+  const timespec limit = os::to_timespec(deadline);
   long (*const call)(long, ...) = libc::syscall;
   const int saved_errno = errno;
   may_have_sleepers_ = true;

@@ -1,6 +1,9 @@
 load("//tools/bazel:rules.bzl", "weir_binary", "weir_library", "weir_test")
 
-package(default_visibility = ["//tools:__subpackages__"])
+package(default_visibility = [
+    "//props/differential:__pkg__",
+    "//tools:__subpackages__",
+])
 
 # A program that links this has libc's socket calls replaced, as if it were preloaded.
 weir_library(

@@ -12,8 +12,8 @@ weir_library(
     hdrs = ["repoll.h"],
     visibility = ["//tools/bench/comparison/contenders:__pkg__"],
     deps = [
+        "//core/settings",
         "//tools/posix",
-        "//tools/settings",
     ],
     alwayslink = True,
 )

@@ -6,10 +6,10 @@
 #include <atomic>
 #include <cstdarg>
 
+#include "core/settings/log.h"
 #include "tools/rsocket/conventions.h"
 #include "tools/rsocket/iomap.h"
 #include "tools/rsocket/repoll.h"
-#include "tools/settings/log.h"
 
 namespace weir::rsockets {
 namespace {

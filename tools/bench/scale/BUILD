@@ -17,9 +17,9 @@ weir_binary(
     copts = UNOPTIMISED,
     deps = [
         ":crowd",
+        "//core/settings:units",
         "//tools/bazel:fmt",
         "//tools/model/plot",
-        "//tools/units",
     ],
 )
 

@@ -5,9 +5,9 @@
 #include <cstdio>
 #include <stdexcept>
 
+#include "core/settings/units.h"
 #include "tools/bench/scale/crowd.h"
 #include "tools/model/plot/page.h"
-#include "tools/units/units.h"
 
 int main(int argc, char** argv) try {
   using weir::units::format_duration;

@@ -40,7 +40,7 @@ weir_test(
         "//tools/cli:weir",
     ],
     deps = [
+        "//core/settings",
         "//props/testing:shell",
-        "//tools/settings",
     ],
 )

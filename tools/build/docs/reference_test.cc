@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "core/settings/settings.h"
 #include "props/testing/shell.h"
-#include "tools/settings/settings.h"
 
 namespace weir {
 namespace {

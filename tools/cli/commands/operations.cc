@@ -1,11 +1,11 @@
 // `weir run`, `weir stat` and `weir doctor`: for whoever operates a host.
+#include "core/settings/settings.h"
+#include "core/settings/units.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/doctor.h"
 #include "tools/cli/files.h"
 #include "tools/cli/run.h"
 #include "tools/cli/stat.h"
-#include "tools/settings/settings.h"
-#include "tools/units/units.h"
 
 namespace weir::cli {
 namespace {

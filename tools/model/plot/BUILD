@@ -17,8 +17,8 @@ weir_library(
     copts = UNOPTIMISED,
     visibility = ["//tools:__subpackages__"],
     deps = [
+        "//core/settings:units",
         "//tools/bazel:fmt",
-        "//tools/units",
     ],
 )
 

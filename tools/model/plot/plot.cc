@@ -9,9 +9,9 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "core/settings/units.h"
 #include "tools/model/plot/gnuplot.h"
 #include "tools/model/plot/markup.h"
-#include "tools/units/units.h"
 
 namespace weir::plot {
 namespace {

@@ -25,6 +25,7 @@ weir_library(
     deps = [
         "//backends/sim:cluster",
         "//backends/sim:rig",
+        "//core/settings:units",
         "//sim:parameters",
         "//tools/bazel:fmt",
         "//tools/bench:benchmark",
@@ -32,7 +33,6 @@ weir_library(
         "//tools/model/calibration",
         "//tools/model/calibration:reports",
         "//tools/model/plot",
-        "//tools/units",
     ],
 )
 

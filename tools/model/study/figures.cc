@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "tools/units/units.h"
+#include "core/settings/units.h"
 
 namespace weir::study {
 namespace {

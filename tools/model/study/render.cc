@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "tools/units/units.h"
+#include "core/settings/units.h"
 
 namespace weir::study {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/status/description.h"
+#include "backends/linux/status/description.h"
 
 namespace weir::status {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/settings/rules.h"
+#include "core/settings/rules.h"
 #include "weir/options.h"
 
 namespace weir::settings {

@@ -1,4 +1,4 @@
-#include "tools/settings/rules.h"
+#include "core/settings/rules.h"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "tools/units/units.h"
+#include "core/settings/units.h"
 
 namespace weir::settings {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/units/units.h"
+#include "core/settings/units.h"
 
 #include <fmt/core.h>
 

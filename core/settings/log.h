@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/settings/settings.h"
+#include "core/settings/settings.h"
 
 namespace weir::settings {
 

@@ -1,4 +1,4 @@
-#include "backends/status/entry.h"
+#include "backends/linux/status/entry.h"
 
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -11,7 +11,7 @@
 #include <mutex>
 #include <vector>
 
-#include "backends/status/segment.h"
+#include "backends/linux/status/segment.h"
 
 namespace weir::status {
 namespace {

@@ -1,4 +1,4 @@
-#include "backends/status/listing.h"
+#include "backends/linux/status/listing.h"
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -10,8 +10,8 @@
 #include <fstream>
 #include <optional>
 
-#include "backends/status/segment.h"
-#include "backends/status/tcp_figures.h"
+#include "backends/linux/status/segment.h"
+#include "backends/linux/status/tcp_figures.h"
 
 namespace weir::status {
 namespace {

@@ -17,13 +17,32 @@ weir_library(
         "//tools:__subpackages__",
     ],
     deps = [
+        "//core/settings:units",
         "//core/socket:api",
         "//tools/bazel:fmt",
-        "//tools/units",
     ],
 )
 
 weir_test(
     name = "settings_test",
     deps = [":settings"],
+)
+
+weir_library(
+    name = "units",
+    srcs = ["units.cc"],
+    hdrs = ["units.h"],
+    visibility = [
+        "//props:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//core/socket:api",
+        "//tools/bazel:fmt",
+    ],
+)
+
+weir_test(
+    name = "units_test",
+    deps = [":units"],
 )

@@ -6,10 +6,10 @@
 
 #include "core/transport/runtime.h"
 
-namespace weir::verbs {
+namespace weir::os {
 
 // Linux's threads, futexes and monotonic clock.
-class PosixRuntime final : public transport::Runtime {
+class Runtime final : public transport::Runtime {
  public:
   transport::Time now() override;
   std::unique_ptr<transport::Mutex> make_mutex() override;
@@ -25,4 +25,4 @@ class PosixRuntime final : public transport::Runtime {
 // sleep, and they never recover.
 transport::Duration suitable_spin();
 
-}  // namespace weir::verbs
+}  // namespace weir::os

@@ -5,7 +5,7 @@
 
 #include "core/transport/runtime.h"
 
-namespace weir::verbs {
+namespace weir::os {
 
 // CLOCK_MONOTONIC, which is read without a system call.
 inline transport::Time monotonic_now() {
@@ -17,4 +17,4 @@ inline timespec to_timespec(transport::Duration duration) {
   return {.tv_sec = seconds.count(), .tv_nsec = (duration - seconds).count()};
 }
 
-}  // namespace weir::verbs
+}  // namespace weir::os

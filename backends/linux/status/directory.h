@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "backends/status/entry.h"
+#include "backends/linux/status/entry.h"
 #include "core/socket/directory.h"
 
 namespace weir::status {

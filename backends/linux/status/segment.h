@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "backends/status/description.h"
+#include "backends/linux/status/description.h"
 #include "core/socket/gauges.h"
 
 namespace weir::status {

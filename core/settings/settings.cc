@@ -1,4 +1,4 @@
-#include "tools/settings/settings.h"
+#include "core/settings/settings.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -11,8 +11,8 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "tools/settings/log.h"
-#include "tools/units/units.h"
+#include "core/settings/log.h"
+#include "core/settings/units.h"
 
 namespace weir::settings {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "backends/status/description.h"
+#include "backends/linux/status/description.h"
 #include "core/socket/gauges.h"
 
 namespace weir::status {

@@ -1,4 +1,4 @@
-#include "tools/settings/log.h"
+#include "core/settings/log.h"
 
 #include <fcntl.h>
 #include <unistd.h>

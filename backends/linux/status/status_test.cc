@@ -11,8 +11,8 @@
 #include <sstream>
 #include <thread>
 
-#include "backends/status/entry.h"
-#include "backends/status/listing.h"
+#include "backends/linux/status/entry.h"
+#include "backends/linux/status/listing.h"
 
 namespace weir::status {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/settings/settings.h"
+#include "core/settings/settings.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -9,7 +9,7 @@
 #include <fstream>
 #include <map>
 
-#include "tools/settings/log.h"
+#include "core/settings/log.h"
 
 namespace weir::settings {
 namespace {

@@ -1,4 +1,4 @@
-#include "backends/status/tcp_figures.h"
+#include "backends/linux/status/tcp_figures.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>

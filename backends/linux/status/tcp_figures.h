@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "backends/status/listing.h"
+#include "backends/linux/status/listing.h"
 
 namespace weir::status {
 

@@ -1,4 +1,4 @@
-#include "backends/verbs/locked_memory.h"
+#include "backends/linux/locked_memory.h"
 
 #include <linux/capability.h>
 #include <sys/resource.h>
@@ -8,7 +8,7 @@
 
 #include <array>
 
-namespace weir::verbs {
+namespace weir::os {
 namespace {
 
 // The kernel gives the first user namespace this fixed inode number.
@@ -37,4 +37,4 @@ std::optional<std::size_t> locked_memory_limit() {
   return limit.rlim_cur;
 }
 
-}  // namespace weir::verbs
+}  // namespace weir::os

@@ -1,4 +1,4 @@
-#include "backends/verbs/posix_runtime.h"
+#include "backends/linux/runtime.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -16,9 +16,9 @@
 #include <thread>
 #include <utility>
 
-#include "backends/verbs/clock.h"
+#include "backends/linux/clock.h"
 
-namespace weir::verbs {
+namespace weir::os {
 namespace {
 
 using transport::Time;
@@ -133,15 +133,15 @@ transport::Duration suitable_spin() {
   return kSpin;
 }
 
-Time PosixRuntime::now() { return monotonic_now(); }
+Time Runtime::now() { return monotonic_now(); }
 
-std::unique_ptr<transport::Mutex> PosixRuntime::make_mutex() { return std::make_unique<Mutex>(); }
+std::unique_ptr<transport::Mutex> Runtime::make_mutex() { return std::make_unique<Mutex>(); }
 
-std::unique_ptr<transport::Condition> PosixRuntime::make_condition() {
+std::unique_ptr<transport::Condition> Runtime::make_condition() {
   return std::make_unique<Condition>();
 }
 
-std::unique_ptr<transport::Task> PosixRuntime::spawn(const char* name, std::function<void()> body) {
+std::unique_ptr<transport::Task> Runtime::spawn(const char* name, std::function<void()> body) {
   const AllSignalsBlocked blocked;
   try {
     return std::make_unique<Thread>(name, std::move(body));
@@ -152,6 +152,6 @@ std::unique_ptr<transport::Task> PosixRuntime::spawn(const char* name, std::func
 
 // No pause instruction: a turn of the spin already takes a lock and polls, and a call that found
 // nothing should just return.
-void PosixRuntime::pause() {}
+void Runtime::pause() {}
 
-}  // namespace weir::verbs
+}  // namespace weir::os

@@ -1,4 +1,4 @@
-#include "backends/verbs/posix_runtime.h"
+#include "backends/linux/runtime.h"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-namespace weir::verbs {
+namespace weir::os {
 namespace {
 
 // The two halves of unlock(), with a waiter in between.
@@ -19,7 +19,7 @@ struct PreemptedHolder : transport::Mutex {
 };
 
 TEST(Mutex, AWaiterThatTheHolderOverlookedGetsItAllTheSame) {
-  const auto mutex = PosixRuntime().make_mutex();
+  const auto mutex = Runtime().make_mutex();
   int turns = 0;
   mutex->lock();
   std::thread waiter([&] {
@@ -35,7 +35,7 @@ TEST(Mutex, AWaiterThatTheHolderOverlookedGetsItAllTheSame) {
 
 TEST(Mutex, ThreadsThatSpinAndSleepLoseNoUpdate) {
   constexpr int kTurns = 200'000;
-  const auto mutex = PosixRuntime().make_mutex();
+  const auto mutex = Runtime().make_mutex();
   int total = 0;
   std::array<std::thread, 6> threads;
   for (std::thread& thread : threads) {
@@ -53,4 +53,4 @@ TEST(Mutex, ThreadsThatSpinAndSleepLoseNoUpdate) {
 }
 
 }  // namespace
-}  // namespace weir::verbs
+}  // namespace weir::os

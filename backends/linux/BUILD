@@ -1,0 +1,26 @@
+load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
+
+package(default_visibility = ["//backends:__subpackages__", "//props:__subpackages__", "//tools:__subpackages__"])
+
+weir_library(
+    name = "runtime",
+    srcs = ["runtime.cc"],
+    hdrs = [
+        "clock.h",
+        "runtime.h",
+    ],
+    linkopts = ["-pthread"],
+    deps = ["//core/transport"],
+)
+
+weir_test(
+    name = "runtime_test",
+    tags = ["threads"],
+    deps = [":runtime"],
+)
+
+weir_library(
+    name = "locked_memory",
+    srcs = ["locked_memory.cc"],
+    hdrs = ["locked_memory.h"],
+)
