@@ -27,14 +27,20 @@ weir_library(
 
 weir_library(
     name = "transport",
+    srcs = ["events.cc"],
     hdrs = [
         "batch.h",
+        "completion_queue.h",
         "datagram_batch.h",
+        "device.h",
         "errors.h",
+        "events.h",
         "queue_pair.h",
         "requests.h",
+        "retries.h",
         "runtime.h",
         "transport.h",
+        "verbs_queue_pair.h",
         "work_queues.h",
     ],
     deps = [

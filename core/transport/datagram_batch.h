@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/transport/batch.h"
-#include "core/transport/queue_pair.h"
+#include "core/transport/verbs_queue_pair.h"
 
 namespace weir::transport {
 
@@ -12,7 +12,7 @@ namespace weir::transport {
 // both its destination and its data, in either order. Anything else fails the whole batch.
 class DatagramBatch {
  public:
-  DatagramBatch(QueuePair& pair, std::uint32_t free_slots, std::uint32_t max_inline_bytes)
+  DatagramBatch(VerbsQueuePair& pair, std::uint32_t free_slots, std::uint32_t max_inline_bytes)
       : batch_(pair, free_slots, max_inline_bytes) {}
 
   void begin(RequestId id, bool signalled = false) {

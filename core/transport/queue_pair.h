@@ -5,14 +5,14 @@
 #include <memory>
 #include <span>
 
+#include "core/transport/completion_queue.h"
+#include "core/transport/device.h"
+#include "core/transport/errors.h"
 #include "core/transport/work_queues.h"
 #include "weir/address.h"
 #include "weir/result.h"
 
 namespace weir::transport {
-
-// Names a QueuePair or an Acceptor in events. A Transport never uses one twice.
-using EndpointId = std::uint64_t;
 
 // What a connection request can carry. A reply holds more, but Weir needs no more.
 inline constexpr std::size_t kMaxPrivateDataBytes = 56;
@@ -27,45 +27,21 @@ struct QueueSizes {
   std::uint32_t fetch_depth = 0;
 };
 
-// Both ends must choose the same. Set-up and teardown are alike for all three.
-enum class Service : std::uint8_t {
-  // RC: all that WorkQueues promises. It takes a Batch, and with a fetch depth a ReliableBatch.
-  kReliable,
-  // UC: it takes a Batch. A request succeeds once it has left. A message that loses a packet, finds
-  // no receive or breaks the peer's protection is dropped, though part of a write may have landed.
-  // The others arrive in order.
-  kUnreliable,
-  // UD: it takes Datagrams, and receives from anybody who has its Destination. A request succeeds
-  // once it has left. Datagrams may be lost or reordered, and one that finds no receive is dropped.
-  kDatagram,
-};
-
-class QueuePair;
-
-using ReliableBatch = BatchOf<QueuePair, Send, Write, WriteWithImm, Read, CompareSwap, FetchAdd,
-                              Fenced<Send>, Fenced<Write>, Fenced<WriteWithImm>, Fenced<Read>,
-                              Fenced<CompareSwap>, Fenced<FetchAdd>>;
-using Datagrams = BatchOf<QueuePair, DatagramSend>;  // A DatagramBatch makes them.
-
-struct DeviceLimits {
-  // Any two depths up to this can be created together, completion queue included.
-  std::uint32_t max_queue_depth = 0;
-  // An iWARP device has no WriteWithImm, and no service but kReliable.
-  bool is_iwarp = false;
-  // What all of this process's regions may take together.
-  std::size_t locked_memory_bytes = SIZE_MAX;
-  std::uint32_t max_fetch_depth = 0;
-  bool has_atomics = false;
-};
-
 enum class Access : std::uint8_t {
   kLocal,        // For payloads and receives.
   kRemoteWrite,  // And the queue pair's peer may write it. No other peer can.
   kRemoteAll,    // And read it, and use atomics on it if the device has them.
 };
 
+enum class Ordering : std::uint8_t {
+  kStrict,
+  // Two writes to one place may land in either order, unless a completion was polled between them.
+  // A completion still means that all earlier writes have landed. A device may ignore it.
+  kRelaxed,
+};
+
 // Registered memory, zero at first, on pages of its own. Destroy it before its queue pair, and only
-// when no request uses it or disconnect() has returned.
+// when no request uses it or disconnect() has returned. That may overlap a call on the queue pair.
 class Region {
  public:
   virtual ~Region() = default;
@@ -76,7 +52,18 @@ class Region {
   [[nodiscard]] virtual std::uint32_t remote_key() const = 0;
 };
 
-// One end of a connection, from set-up to teardown.
+struct QueuePairInfo {
+  EndpointId id = 0;
+
+  // These hold from kRouteResolved or kConnectRequest on.
+  Device* device = nullptr;
+  Address local{};
+  Address peer{};
+
+  std::uint32_t number = 0;  // From create() on. No other queue pair of the device has it.
+};
+
+// One end of a reliable connection, from set-up to teardown: all that a stream needs.
 //
 //   connector:  Transport::resolve, kRouteResolved, create, connect, kEstablished
 //   acceptor:   kConnectRequest, create, accept, kEstablished
@@ -86,27 +73,21 @@ class Region {
 // acceptor's kEstablished, and if the peer is quick, kDisconnected may come in its place.
 //
 // Destroying a queue pair disconnects it, or refuses a request that was not accepted. That may be
-// done while another task is in Transport::wait(), which may still return events that name it.
+// done while other tasks read events, and they may still get some that name it.
+//
+// On hardware, each call below but info() takes up to a millisecond, and so does the destructor.
 class QueuePair : public WorkQueues {
  public:
-  [[nodiscard]] virtual EndpointId id() const = 0;
-
-  // These hold from kRouteResolved or kConnectRequest on.
-  [[nodiscard]] virtual DeviceLimits limits() const = 0;
-  [[nodiscard]] virtual Address local_address() const = 0;
-  [[nodiscard]] virtual Address peer_address() const = 0;
+  [[nodiscard]] virtual const QueuePairInfo& info() const = 0;
 
   // Returns the sizes that may be used: the depths clamped to the device, and the inline size that
   // it granted, which may be less than wanted, or more. A refused inline size is retried smaller.
-  // The fetch depth is zero unless the service is kReliable. A service that the device lacks fails
-  // with kUnsupported.
-  virtual Result<QueueSizes> create(QueueSizes wanted, Service service = Service::kReliable) = 0;
+  // Both work queues complete on `completions`, which is of the same device.
+  virtual Result<QueueSizes> create(QueueSizes wanted, CompletionQueue& completions) = 0;
 
   // Fails with not_enough_memory past the locked-memory limit.
-  virtual Result<std::unique_ptr<Region>> allocate(std::size_t bytes, Access access) = 0;
-
-  // Lets the peer write memory that the caller owns, and keeps valid for as long as the Region.
-  virtual Result<std::unique_ptr<Region>> expose(std::span<std::byte> memory) = 0;
+  virtual Result<std::unique_ptr<Region>> allocate(std::size_t bytes, Access access,
+                                                   Ordering ordering = Ordering::kStrict) = 0;
 
   virtual Status connect(std::span<const std::byte> private_data) = 0;
   virtual Status accept(std::span<const std::byte> private_data) = 0;
@@ -119,14 +100,21 @@ class QueuePair : public WorkQueues {
   // may be called at any time, and more than once.
   virtual void disconnect() = 0;
 
-  // A batch that the service does not take, or with an atomic that the device lacks, fails with
-  // kUnsupported. Nothing of it is posted, and the queue pair goes on working.
-  using WorkQueues::post;
-  virtual Status post(const ReliableBatch& batch) = 0;
-  virtual Status post(const Datagrams& batch) = 0;
+  // A backend that has no use for the rest leaves them as they are.
 
-  // Of a kDatagram queue pair, from kEstablished on. Otherwise it fails with kUnsupported.
-  [[nodiscard]] virtual Result<Destination> peer_destination() const = 0;
+  // Lets the peer write memory that the caller owns, and keeps valid for as long as the Region.
+  virtual Result<std::unique_ptr<Region>> expose(std::span<std::byte> /*memory*/) {
+    return kUnsupported;
+  }
+
+  // For an acceptor that has a completion but no kEstablished: the handshake's last message may
+  // have been lost, and need not be waited for. kEstablished then follows, as for rdma_notify().
+  virtual void confirm_established() {}
+
+  // On iWARP a request completes once TCP has its bytes, and disconnect() would drop them. This
+  // closes behind them instead. If it returns true, kDisconnected or kFailed follows unless the
+  // peer is silent. Post nothing meanwhile, and call disconnect() afterwards as ever.
+  virtual bool start_orderly_close() { return false; }
 };
 
 }  // namespace weir::transport

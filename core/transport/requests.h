@@ -148,13 +148,14 @@ enum class CompletionKind : std::uint8_t {
   kReceivedWriteWithImm,
 };
 
-// Of a failed completion, only `id` and `status` mean anything.
+// Of a failed completion, only `id`, `status` and `queue_pair` mean anything.
 struct Completion {
   RequestId id;
   std::uint32_t length;     // Of a receive: the bytes that were sent or written.
   std::uint32_t immediate;  // Of kReceivedWriteWithImm, in host order.
   CompletionStatus status;
   CompletionKind kind;
+  std::uint32_t queue_pair;  // Its QueuePairInfo::number.
 };
 
 }  // namespace weir::transport

@@ -7,6 +7,10 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
+#include <vector>
+
+#include "weir/result.h"
 
 namespace weir::transport {
 
@@ -71,6 +75,31 @@ class Condition {
   virtual void notify_all() = 0;
 };
 
+// Something to sleep on until it has events: on Linux a descriptor, in a simulation a number that
+// no other channel of any host has. It stays ready until all its events have been read.
+using Channel = int;
+
+// One task's sleep on several channels.
+class Selector {
+ public:
+  virtual ~Selector() = default;
+
+  // Sleeps until a channel is ready, the deadline passes, or interrupt() is called. It looks once
+  // even if the deadline has passed. Only the channels that are ready are left in `channels`.
+  virtual void wait(std::vector<Channel>& channels, Time deadline) = 0;
+
+  // Ends the current or the next wait(). Any task may call it.
+  virtual void interrupt() = 0;
+};
+
+// Ordinary memory, not registered, which goes back to the host when this is destroyed.
+class Memory {
+ public:
+  virtual ~Memory() = default;
+
+  [[nodiscard]] virtual std::span<std::byte> bytes() const = 0;
+};
+
 // Its destructor waits for the task to return.
 class Task {
  public:
@@ -88,7 +117,7 @@ struct StreamLevels {
 // simulator's coroutines. Coroutines share errno and every thread_local, so it uses neither.
 //
 // A simulated host that is killed unwinds its tasks with an exception from Condition::wait (which
-// holds the mutex again), Transport::wait or pause(). No other call throws it, so a destructor may
+// holds the mutex again), Selector::wait or pause(). No other call throws it, so a destructor may
 // make any other call.
 class Runtime {
  public:
@@ -98,6 +127,13 @@ class Runtime {
 
   virtual std::unique_ptr<Mutex> make_mutex() = 0;
   virtual std::unique_ptr<Condition> make_condition() = 0;
+  virtual Result<std::unique_ptr<Selector>> make_selector() = 0;
+
+  // Null if the host has none to spare.
+  virtual std::unique_ptr<Memory> allocate(std::size_t bytes) = 0;
+
+  // The most memory that the process can have: the host's, or its control group's if that is less.
+  [[nodiscard]] virtual std::size_t memory_limit() = 0;
 
   // Starts a task of Weir's own, which takes no signals. Null if the host has none to spare.
   virtual std::unique_ptr<Task> spawn(const char* name, std::function<void()> body) = 0;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <span>
 
 #include "core/transport/requests.h"
@@ -15,10 +14,9 @@ class WorkQueues;
 // The verbs of a stream, the commonest first. Its path pays nothing for the others.
 using Batch = BatchOf<WorkQueues, WriteWithImm, Write, Send>;
 
-// The data path of a reliable connected queue pair: a send queue, a receive queue, and one
-// completion queue that is large enough for both. No call blocks or allocates. Calls on one object
-// must not overlap; calls on different objects may. Service says what differs when it is
-// unreliable.
+// The send queue and the receive queue of a reliable connected queue pair. No call blocks or
+// allocates. Calls on one object must not overlap; calls on different objects may. Service says
+// what differs when it is unreliable.
 //
 // Ownership
 //   - Inline data is copied before post() returns.
@@ -42,6 +40,7 @@ using Batch = BatchOf<WorkQueues, WriteWithImm, Write, Send>;
 //   - In that state every outstanding request and receive, and every request posted later,
 //     completes in order with kFlushed. A receive posted later may never complete.
 //   - A failed or flushed request may have run in part or in full.
+//   - Less holds on a device without DeviceLimits::flushes_exactly.
 class WorkQueues {
  public:
   virtual ~WorkQueues() = default;
@@ -51,13 +50,6 @@ class WorkQueues {
   virtual Status post(const Batch& batch) = 0;
 
   virtual Status post_receives(std::span<const Receive> receives) = 0;
-
-  // Takes the oldest completions. It returns fewer than fit only if it found no more.
-  virtual Result<std::size_t> poll(std::span<Completion> completions) = 0;
-
-  // Asks for one kCompletion event. The event is promised only for a completion that is added after
-  // this call, so arm, poll until empty, and only then sleep. An event may find the queue empty.
-  virtual Status arm() = 0;
 };
 
 }  // namespace weir::transport
