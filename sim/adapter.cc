@@ -81,7 +81,15 @@ class Card final : public sc_core::sc_module, public Adapter {
     completions_.fail(qp);
   }
 
-  void destroy_queue_pair(std::uint32_t qpn) override { contexts_.queue_pairs.remove(qpn); }
+  void destroy_queue_pair(std::uint32_t qpn) override {
+    pcie_.land_all();
+    contexts_.queue_pairs.remove(qpn);
+  }
+
+  [[nodiscard]] bool is_drained(std::uint32_t qpn) const override {
+    const QueuePairContext& qp = *contexts_.queue_pairs.find(qpn);
+    return qp.requester.requests.empty() && qp.requester.fetched == qp.layout.record->send_blocks;
+  }
 
   void write_send_register(std::span<const std::byte> bytes, RequestTag request) override {
     doorbell_.write(bytes, request);

@@ -24,6 +24,9 @@ class Interrupts {
   // The queue pair went to the error state for a reason that no completion tells.
   virtual void on_queue_pair_error(std::uint32_t qpn) = 0;
 
+  // The completion queue overran, and takes nothing more.
+  virtual void on_completion_queue_error(std::uint32_t cqn) = 0;
+
   // A completion has reached memory. No real interrupt: it spares a simulated CPU from spinning.
   virtual void on_memory_written() = 0;
 };
@@ -64,6 +67,9 @@ class Adapter {
   virtual void connect_queue_pair(std::uint32_t qpn, const Route& route) = 0;
   virtual void fail_queue_pair(std::uint32_t qpn) = 0;  // What succeeded is then in the CQ.
   virtual void destroy_queue_pair(std::uint32_t qpn) = 0;
+
+  // Whether every request that was posted has been acknowledged, or has failed.
+  [[nodiscard]] virtual bool is_drained(std::uint32_t qpn) const = 0;
 
   // The send register takes the first 8 bytes of the last WQE posted, or all of it for BlueFlame.
   // The tag is that WQE's, and only traces look at it.

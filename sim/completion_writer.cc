@@ -97,7 +97,7 @@ void CompletionWriter::write(const Completion& completion) {
     ++contexts_.counters.cq_overruns;
     environment_.report_violation(contexts_.host, "qp {}: the completion queue overran",
                                   qp->number);
-    contexts_.interrupts.on_queue_pair_error(qp->number);
+    contexts_.interrupts.on_completion_queue_error(qp->layout.cqn);
     return;
   }
 

@@ -181,6 +181,7 @@ struct Cqe {
   std::uint8_t opcode_owner;
 
   [[nodiscard]] CqeOpcode opcode() const { return static_cast<CqeOpcode>(opcode_owner >> 4); }
+  [[nodiscard]] std::uint32_t qpn() const { return opcode_qpn & kMask24; }
 
   // The last byte of the CQE that is number `count`, from 0, in a ring of so many entries.
   static std::uint8_t last_byte(CqeOpcode opcode, std::uint32_t count, std::uint32_t entries) {

@@ -106,6 +106,7 @@ class TestHost final : public Interrupts {
 
   void on_completion_event(std::uint32_t /*cqn*/) override { ++events; }
   void on_queue_pair_error(std::uint32_t /*qpn*/) override { ++errors; }
+  void on_completion_queue_error(std::uint32_t /*cqn*/) override { ++errors; }
   void on_memory_written() override {}
 
   Adapter& adapter;

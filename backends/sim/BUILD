@@ -16,10 +16,14 @@ filegroup(
 weir_library(
     name = "simulation",
     srcs = [
+        "completion_ring.cc",
+        "completion_ring.h",
         "driver.cc",
         "driver.h",
         "endpoint.cc",
         "endpoint.h",
+        "event_channel.cc",
+        "event_channel.h",
         "fiber.cc",
         "fiber.h",
         "host.cc",

@@ -18,6 +18,11 @@ struct Device {
   // As RLIMIT_MEMLOCK: regions count against it, in whole pages of 4 KiB.
   std::size_t locked_memory_bytes = std::numeric_limits<std::size_t>::max();
 
+  bool flushes_exactly = true;  // What the device says of itself. The model's flush is exact.
+
+  // Of ordinary memory, which Runtime::allocate() hands out.
+  std::size_t memory_bytes = std::size_t{16} << 30;
+
   bool operator==(const Device&) const = default;
 };
 
@@ -28,6 +33,8 @@ struct Resources {
   std::size_t acceptors = 0;
   std::size_t locked_bytes = 0;
   std::size_t queue_bytes = 0;  // Of the send, receive and completion rings.
+  std::size_t completion_queues = 0;
+  std::size_t memory_bytes = 0;  // From Runtime::allocate().
 
   bool operator==(const Resources&) const = default;
 };

@@ -17,11 +17,6 @@ using transport::CompletionKind;
 using transport::CompletionStatus;
 using transport::QueueSizes;
 
-constexpr std::uint32_t kCqeBytes = sizeof(mlx5::Cqe);
-
-// How much CPU time a task may owe and still look at a queue.
-constexpr Picoseconds kSlack = 200 * kNanosecond;
-
 constexpr std::uint32_t round_up(std::uint32_t bytes, std::uint32_t unit) {
   return (bytes + unit - 1) / unit * unit;
 }
@@ -102,28 +97,27 @@ std::optional<QueueSizes> Driver::grant(QueueSizes wanted, transport::Service se
 }
 
 Driver::Driver(Environment& environment, Scheduler& scheduler, HostId host, Adapter& adapter,
-               QueueSizes granted, transport::Service service, std::uint32_t domain)
+               CompletionRing& completions, QueueSizes granted, transport::Service service,
+               std::uint32_t domain)
     : environment_(environment),
       scheduler_(scheduler),
       host_(host),
       adapter_(adapter),
+      completions_(completions),
       sizes_(granted),
       send_memory_(std::bit_ceil(granted.send_depth * slot_bytes(granted, service))),
       receive_memory_(std::bit_ceil(granted.receive_depth * kSegmentBytes)),
-      completion_memory_(std::bit_ceil((granted.send_depth + granted.receive_depth) * kCqeBytes)),
-      cqn_(adapter.create_completion_queue(completion_ring_, &completion_record_)),
-      qpn_(adapter.create_queue_pair({send_ring_, receive_ring_, &record_, cqn_, domain,
-                                      service_of(service), granted.fetch_depth, kQueueKey})),
+      qpn_(
+          adapter.create_queue_pair({send_ring_, receive_ring_, &record_, completions.cqn(), domain,
+                                     service_of(service), granted.fetch_depth, kQueueKey})),
       requests_(send_ring_.size() / kBlockBytes),
       receives_(receive_ring_.size() / kSegmentBytes) {
-  for (std::uint32_t end = kCqeBytes; end <= completion_ring_.size(); end += kCqeBytes) {
-    mlx5::store(completion_ring_.at(end - 1), mlx5::Cqe::last_byte(CqeOpcode::kInvalid, 0, 0));
-  }
+  completions_.attach(*this);
 }
 
 Driver::~Driver() {
   adapter_.destroy_queue_pair(qpn_);
-  adapter_.destroy_completion_queue(cqn_);
+  completions_.detach(qpn_);
 }
 
 bool Driver::has_slots(std::uint32_t count) const {
@@ -268,42 +262,16 @@ Status Driver::post_receives(std::span<const transport::Receive> receives) {
   return {};
 }
 
-Result<std::size_t> Driver::poll(std::span<transport::Completion> completions) {
-  const Picoseconds cost = environment_.profile().cpu.poll;
-  scheduler_.maybe_preempt();
-  const Picoseconds start = scheduler_.task_time();
-  scheduler_.spend(cost, kSlack);
-  // A killed program must not live to see its own connections fail.
-  if (scheduler_.current().is_killed) return std::size_t{0};
-
-  const std::uint32_t entries = completion_ring_.size() / kCqeBytes;
-  std::size_t found = 0;
-  RequestTag first = kNoRequest;
-  for (; found < completions.size(); ++found, ++consumed_) {
-    const auto cqe = mlx5::load<mlx5::Cqe>(completion_ring_.at(consumed_ * kCqeBytes));
-    const bool is_ours = ((cqe.opcode_owner & 1) != 0) == ((consumed_ & entries) != 0);
-    if (cqe.opcode() == CqeOpcode::kInvalid || !is_ours) break;
-    completions[found] = read_cqe(cqe);
-    if (found == 0) first = cqe.request;
-    scheduler_.work("read CQE", cost, kNoTime, cqe.request);
-  }
-  scheduler_.trace(scheduler_.current(), "poll", start, cost, first);
-  if (found != 0) {
-    completion_record_.consumed = consumed_ & mlx5::kMask24;
-    report_fill();
-    scheduler_.current().idle_pauses = 0;
-  }
-  return found;
-}
-
-transport::Completion Driver::read_cqe(const mlx5::Cqe& cqe) {
+transport::Completion Driver::complete(const mlx5::Cqe& cqe) {
   const CqeOpcode opcode = cqe.opcode();
-  transport::Completion completion{0, cqe.byte_count, cqe.immediate, CompletionStatus::kSuccess,
-                                   CompletionKind::kRequest};
+  transport::Completion completion{
+      0,        cqe.byte_count, cqe.immediate, CompletionStatus::kSuccess, CompletionKind::kRequest,
+      cqe.qpn()};
   if (opcode == CqeOpcode::kRequest || opcode == CqeOpcode::kRequestError) {
     const Posted& posted = requests_[cqe.wqe_counter & (requests_.size() - 1)];
     completion.id = posted.id;
     requests_freed_ = posted.count;  // With every unsignalled one before it.
+    report_fill();
   } else {
     completion.id = receives_[cqe.wqe_counter & (receives_.size() - 1)];
     completion.kind = opcode == CqeOpcode::kReceivedSend ? CompletionKind::kReceivedSend
@@ -320,15 +288,6 @@ transport::Completion Driver::read_cqe(const mlx5::Cqe& cqe) {
     completion.immediate = static_cast<std::uint32_t>(random.next());
   }
   return completion;
-}
-
-Status Driver::arm() {
-  // A completion that lands here, after the caller's last poll, gives no event.
-  scheduler_.maybe_preempt();
-  scheduler_.work("arm", environment_.profile().cpu.arm, kSlack);
-  completion_record_.arm = (arm_sequence_ & 3) << 28 | (consumed_ & mlx5::kMask24);
-  adapter_.write_arm_register({completion_record_.arm, cqn_});
-  return {};
 }
 
 Error Driver::overflow(const char* what) {

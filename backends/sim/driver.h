@@ -6,16 +6,17 @@
 #include <span>
 #include <vector>
 
+#include "backends/sim/completion_ring.h"
 #include "backends/sim/device.h"
 #include "backends/sim/pages.h"
 #include "backends/sim/scheduler.h"
 #include "core/transport/batch.h"
-#include "core/transport/queue_pair.h"
+#include "core/transport/verbs_queue_pair.h"
 #include "sim/adapter.h"
 
 namespace weir::sim {
 
-// The user-space half of an mlx5 driver, for one queue pair and its completion queue. Its data path
+// The user-space half of an mlx5 driver, for one queue pair. Its data path
 // reaches the adapter only through rings, doorbell records and two registers.
 class Driver {
  public:
@@ -32,15 +33,15 @@ class Driver {
                                                     const Device& device);
 
   Driver(Environment& environment, Scheduler& scheduler, HostId host, Adapter& adapter,
-         transport::QueueSizes granted, transport::Service service, std::uint32_t domain);
+         CompletionRing& completions, transport::QueueSizes granted, transport::Service service,
+         std::uint32_t domain);
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver();
 
   [[nodiscard]] std::uint32_t qpn() const { return qpn_; }
-  [[nodiscard]] std::uint32_t cqn() const { return cqn_; }
   [[nodiscard]] std::size_t ring_bytes() const {
-    return std::size_t{send_ring_.size()} + receive_ring_.size() + completion_ring_.size();
+    return std::size_t{send_ring_.size()} + receive_ring_.size();
   }
 
   // As WorkQueues, for each kind of batch.
@@ -49,10 +50,9 @@ class Driver {
   Status post_gathered(const transport::WriteWithImm& verb, const transport::Payload& first,
                        const transport::Payload& second);
   Status post_receives(std::span<const transport::Receive> receives);
-  Result<std::size_t> poll(std::span<transport::Completion> completions);
-  Status arm();
 
-  void on_event_taken() { ++arm_sequence_; }
+  // What one of its CQEs says. That frees the slots that it covers.
+  transport::Completion complete(const mlx5::Cqe& cqe);
 
  private:
   // What a CQE does not carry, kept by the WQE's first block.
@@ -76,7 +76,6 @@ class Driver {
   [[nodiscard]] bool has_slots(std::uint32_t count) const;
   [[nodiscard]] bool suits_blueflame(const Written& wqe) const;
   void ring_doorbell(const Written& last, bool is_alone);
-  transport::Completion read_cqe(const mlx5::Cqe& cqe);
   void report_fill() const;
   Error overflow(const char* what);
 
@@ -84,17 +83,14 @@ class Driver {
   Scheduler& scheduler_;
   HostId host_;
   Adapter& adapter_;
+  CompletionRing& completions_;
   transport::QueueSizes sizes_;
 
   Pages send_memory_;
   Pages receive_memory_;
-  Pages completion_memory_;
   mlx5::Ring send_ring_{send_memory_.bytes()};
   mlx5::Ring receive_ring_{receive_memory_.bytes()};
-  mlx5::Ring completion_ring_{completion_memory_.bytes()};
   mlx5::QueuePairRecord record_{};
-  mlx5::CompletionQueueRecord completion_record_{};
-  std::uint32_t cqn_;
   std::uint32_t qpn_;
 
   std::vector<Posted> requests_;
@@ -104,8 +100,6 @@ class Driver {
   std::uint32_t requests_freed_ = 0;
   std::uint32_t receives_posted_ = 0;
   std::uint32_t receives_freed_ = 0;
-  std::uint32_t consumed_ = 0;
-  std::uint32_t arm_sequence_ = 0;
 };
 
 }  // namespace weir::sim

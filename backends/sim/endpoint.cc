@@ -14,6 +14,8 @@ using Kind = Message::Kind;
 
 constexpr Error kOutOfOrder{std::errc::invalid_argument,
                             "the queue pair is not in a state that allows this call"};
+constexpr Error kForeignQueue{std::errc::invalid_argument,
+                              "the completion queue is of another device than the queue pair"};
 constexpr Error kTooMuchPrivateData{std::errc::invalid_argument,
                                     "a connection carries at most 56 bytes of private data"};
 
@@ -25,18 +27,18 @@ std::uint32_t pick_first_psn(Random& random) {
 }  // namespace
 
 Endpoint::Endpoint(Network& network, Host& host, const Address& local, const Address& peer)
-    : network_(network), host_(host), id_(host.add_endpoint(*this)), local_(local), peer_(peer) {
+    : network_(network), host_(host), info_{host.add_endpoint(*this), &host, local, peer} {
   route_.send_psn = pick_first_psn(network.environment.random());
 }
 
 Endpoint::~Endpoint() {
   disconnect();
-  host_.remove_endpoint(id_, driver_ ? &*driver_ : nullptr);
+  host_.remove_endpoint(info_.id, driver_ ? &*driver_ : nullptr);
 }
 
 template <typename Action>
 void Endpoint::unless_changed_by(Picoseconds time, Action action) {
-  network_.scheduler.at(time, [&host = host_, id = id_, state = state_, action] {
+  network_.scheduler.at(time, [&host = host_, id = info_.id, state = state_, action] {
     Endpoint* endpoint = host.find_endpoint(id);
     if (endpoint != nullptr && endpoint->state_ == state) action(*endpoint);
   });
@@ -47,30 +49,26 @@ void Endpoint::resolve(std::optional<HostId> route) {
     if (!route) return self.fail(transport::kNoRoute);
     self.route_.peer = *route;
     self.state_ = State::kResolved;
-    self.host_.raise({EventKind::kRouteResolved, self.id_});
+    self.host_.raise({EventKind::kRouteResolved, self.info_.id});
   });
 }
 
-transport::DeviceLimits Endpoint::limits() const {
-  const Device& device = host_.device();
-  return {std::clamp(device.max_queue_depth, 1U, mlx5::kMaxRingEntries), device.is_iwarp,
-          device.locked_memory_bytes, network_.environment.profile().adapter.reads_in_flight,
-          !device.is_iwarp};
-}
-
-Result<QueueSizes> Endpoint::create(QueueSizes wanted, transport::Service service) {
+Result<QueueSizes> Endpoint::create(QueueSizes wanted, transport::CompletionQueue& completions,
+                                    transport::Service service) {
   if (host_.has_failed()) return transport::kDeviceFailed;
   if (driver_ || state_ == State::kIdle) return kOutOfOrder;
+  CompletionRing* const ring = host_.find_ring(completions);
+  if (ring == nullptr) return kForeignQueue;
   if (service != transport::Service::kReliable && host_.device().is_iwarp)
     return transport::kUnsupported;
 
   service_ = service;
   fetch_depth_ = service == transport::Service::kReliable
-                     ? std::min(wanted.fetch_depth, limits().max_fetch_depth)
+                     ? std::min(wanted.fetch_depth, host_.limits().max_fetch_depth)
                      : 0;
   wanted.fetch_depth = fetch_depth_;
-  wanted.send_depth = std::clamp(wanted.send_depth, 1U, limits().max_queue_depth);
-  wanted.receive_depth = std::clamp(wanted.receive_depth, 1U, limits().max_queue_depth);
+  wanted.send_depth = std::clamp(wanted.send_depth, 1U, host_.limits().max_queue_depth);
+  wanted.receive_depth = std::clamp(wanted.receive_depth, 1U, host_.limits().max_queue_depth);
   std::optional<QueueSizes> granted;
   while (!(granted = Driver::grant(wanted, service, host_.device()))) {
     // A datagram's WQE takes two blocks even with no inline data.
@@ -78,20 +76,23 @@ Result<QueueSizes> Endpoint::create(QueueSizes wanted, transport::Service servic
     wanted.inline_bytes /= 2;
   }
 
-  driver_.emplace(network_.environment, network_.scheduler, host_.id(), host_.adapter(), *granted,
-                  service, static_cast<std::uint32_t>(id_));
-  host_.add_queues(*driver_, id_);
-  network_.environment.log(host_.id(), "endpoint {} gets qp {}", id_, driver_->qpn());
+  driver_.emplace(network_.environment, network_.scheduler, host_.id(), host_.adapter(), *ring,
+                  *granted, service, static_cast<std::uint32_t>(info_.id));
+  info_.number = driver_->qpn();
+  host_.add_queues(*driver_, info_.id);
+  network_.environment.log(host_.id(), "endpoint {} gets qp {}", info_.id, driver_->qpn());
   return *granted;
 }
 
+// The model's bus keeps all writes in order, as a device may.
 Result<std::unique_ptr<transport::Region>> Endpoint::allocate(std::size_t bytes,
-                                                              transport::Access access) {
-  return host_.allocate(id_, bytes, access);
+                                                              transport::Access access,
+                                                              transport::Ordering /*ordering*/) {
+  return host_.allocate(info_.id, bytes, access);
 }
 
 Result<std::unique_ptr<transport::Region>> Endpoint::expose(std::span<std::byte> memory) {
-  return host_.expose(id_, memory);
+  return host_.expose(info_.id, memory);
 }
 
 Status Endpoint::connect(std::span<const std::byte> private_data) {
@@ -120,8 +121,8 @@ Status Endpoint::offer(State from, State to, Kind kind, std::span<const std::byt
   if (!driver_ || state_ != from) return kOutOfOrder;
 
   Message message{.kind = kind,
-                  .source = local_,
-                  .destination = peer_,
+                  .source = info_.local,
+                  .destination = info_.peer,
                   .qpn = driver_->qpn(),
                   .first_psn = route_.send_psn,
                   .fetch_depth = fetch_depth_};
@@ -140,10 +141,35 @@ void Endpoint::disconnect() {
   const State state = std::exchange(state_, State::kClosed);
   if (host_.has_failed()) return;
   if (state == State::kRequested) send({Kind::kReject});
-  if (state == State::kAccepting || state == State::kEstablished) {
+  if (state == State::kAccepting || state == State::kEstablished || state == State::kDraining) {
     send({Kind::kDisconnect});
     state_ = State::kDisconnecting;
   }
+}
+
+void Endpoint::confirm_established() {
+  if (state_ != State::kAccepting) return;
+  state_ = State::kEstablished;
+  host_.raise({EventKind::kEstablished, info_.id});
+}
+
+bool Endpoint::start_orderly_close() {
+  if (!host_.device().is_iwarp || state_ != State::kEstablished) return false;
+  state_ = State::kDraining;
+  close_once_drained(kMicrosecond);
+  return true;
+}
+
+// The model has no TCP stream for a FIN to queue in, so it looks again, ever more rarely.
+void Endpoint::close_once_drained(Picoseconds wait) {
+  if (host_.adapter().is_drained(info_.number)) {
+    send({Kind::kDisconnect});
+    state_ = State::kDisconnecting;
+    return;
+  }
+  unless_changed_by(network_.environment.now() + wait, [wait](Endpoint& self) {
+    self.close_once_drained(std::min(2 * wait, 10 * kMillisecond));
+  });
 }
 
 void Endpoint::receive(const Message& message) {
@@ -159,12 +185,10 @@ void Endpoint::receive(const Message& message) {
       start_queue_pair();
       send({Kind::kReady});
       state_ = State::kEstablished;
-      return host_.raise({EventKind::kEstablished, id_, nullptr, message.private_data});
+      return host_.raise({EventKind::kEstablished, info_.id, nullptr, message.private_data});
 
     case Kind::kReady:
-      if (state_ != State::kAccepting) return;
-      state_ = State::kEstablished;
-      return host_.raise({EventKind::kEstablished, id_});
+      return confirm_established();
 
     case Kind::kReject:
       if (state_ == State::kConnecting || state_ == State::kAccepting) {
@@ -179,7 +203,7 @@ void Endpoint::receive(const Message& message) {
       if (message.kind == Kind::kDisconnect) send({Kind::kDisconnected});
       // On InfiniBand and RoCE the queue pair goes on until this end disconnects too.
       if (host_.device().is_iwarp) disconnect();
-      return host_.raise({EventKind::kDisconnected, id_});
+      return host_.raise({EventKind::kDisconnected, info_.id});
   }
 }
 
@@ -199,7 +223,7 @@ void Endpoint::start_queue_pair() {
 
 void Endpoint::send(Message message) {
   message.from_host = host_.id();
-  message.from = id_;
+  message.from = info_.id;
   message.to_host = route_.peer;
   message.to = peer_id_;
   last_arrival_ = std::max(last_arrival_, network_.after_step());
@@ -209,7 +233,7 @@ void Endpoint::send(Message message) {
 void Endpoint::fail(const Error& error, const Message& cause) {
   disconnect();
   state_ = State::kClosed;
-  host_.raise({EventKind::kFailed, id_, nullptr, cause.private_data, error});
+  host_.raise({EventKind::kFailed, info_.id, nullptr, cause.private_data, error});
 }
 
 template <typename Batch>
@@ -228,7 +252,7 @@ Status Endpoint::post(const transport::ReliableBatch& batch) {
   batch.for_each([&]<typename Verb>(const Verb& /*verb*/, const transport::Payload& /*payload*/) {
     has_atomic |= transport::kIsAtomic<Verb>;
   });
-  return post_if(fetch_depth_ != 0 && (!has_atomic || limits().has_atomics), batch);
+  return post_if(fetch_depth_ != 0 && (!has_atomic || host_.limits().has_atomics), batch);
 }
 
 Status Endpoint::post(const transport::Datagrams& batch) {
@@ -246,11 +270,5 @@ Status Endpoint::post_receives(std::span<const transport::Receive> receives) {
   if (host_.has_failed()) return transport::kDeviceFailed;
   return driver_ ? driver_->post_receives(receives) : kOutOfOrder;
 }
-
-Result<std::size_t> Endpoint::poll(std::span<transport::Completion> completions) {
-  return driver_ ? driver_->poll(completions) : kOutOfOrder;
-}
-
-Status Endpoint::arm() { return driver_ ? driver_->arm() : kOutOfOrder; }
 
 }  // namespace weir::sim

@@ -9,45 +9,45 @@
 #include "backends/sim/driver.h"
 #include "backends/sim/host.h"
 #include "backends/sim/network.h"
-#include "core/transport/queue_pair.h"
+#include "core/transport/retries.h"
+#include "core/transport/verbs_queue_pair.h"
 
 namespace weir::sim {
 
 // One end of a connection: the connection manager's state machine, around a Driver.
-class Endpoint final : public transport::QueuePair {
+class Endpoint final : public transport::VerbsQueuePair {
  public:
   Endpoint(Network& network, Host& host, const Address& local, const Address& peer);
   ~Endpoint() override;
 
-  [[nodiscard]] transport::EndpointId id() const override { return id_; }
-  [[nodiscard]] transport::DeviceLimits limits() const override;
-  [[nodiscard]] Address local_address() const override { return local_; }
-  [[nodiscard]] Address peer_address() const override { return peer_; }
+  [[nodiscard]] const transport::QueuePairInfo& info() const override { return info_; }
 
+  using VerbsQueuePair::create;
   Result<transport::QueueSizes> create(transport::QueueSizes wanted,
+                                       transport::CompletionQueue& completions,
                                        transport::Service service) override;
-  Result<std::unique_ptr<transport::Region>> allocate(std::size_t bytes,
-                                                      transport::Access access) override;
+  Result<std::unique_ptr<transport::Region>> allocate(std::size_t bytes, transport::Access access,
+                                                      transport::Ordering ordering) override;
   Result<std::unique_ptr<transport::Region>> expose(std::span<std::byte> memory) override;
   Status connect(std::span<const std::byte> private_data) override;
   Status accept(std::span<const std::byte> private_data) override;
   void refuse(std::span<const std::byte> private_data) override;
   void disconnect() override;
+  void confirm_established() override;
+  bool start_orderly_close() override;
 
   Status post(const transport::Batch& batch) override;
   Status post(const transport::ReliableBatch& batch) override;
   Status post(const transport::Datagrams& batch) override;
   [[nodiscard]] Result<transport::Destination> peer_destination() const override;
   Status post_receives(std::span<const transport::Receive> receives) override;
-  Result<std::size_t> poll(std::span<transport::Completion> completions) override;
-  Status arm() override;
 
   [[nodiscard]] Driver& driver() { return driver_.value(); }
 
   // For the Host.
   void resolve(std::optional<HostId> route);
   void receive(const Message& message);
-  void on_event_taken() { driver_->on_event_taken(); }
+  void set_fabric(const FabricOptions& fabric) { retries_ = transport::Retries::of(fabric); }
 
  private:
   enum class State : std::uint8_t {
@@ -57,6 +57,7 @@ class Endpoint final : public transport::QueuePair {
     kRequested,
     kAccepting,
     kEstablished,
+    kDraining,  // An orderly close waits for the send queue.
     kDisconnecting,
     kClosed,
   };
@@ -66,6 +67,7 @@ class Endpoint final : public transport::QueuePair {
   Status post_if(bool is_supported, const Batch& batch);
   void learn_peer(const Message& message);
   void start_queue_pair();
+  void close_once_drained(Picoseconds wait);
   void send(Message message);
   void fail(const Error& error, const Message& cause = {});
 
@@ -75,9 +77,8 @@ class Endpoint final : public transport::QueuePair {
 
   Network& network_;
   Host& host_;
-  transport::EndpointId id_;
-  Address local_;
-  Address peer_;
+  transport::QueuePairInfo info_;
+  transport::Retries retries_;
   State state_ = State::kIdle;
   transport::EndpointId peer_id_ = 0;
   Route route_{};

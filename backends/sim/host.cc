@@ -18,6 +18,11 @@ using transport::EventKind;
 constexpr Error kProtectionBroken{std::errc::connection_aborted,
                                   "the adapter ended the connection, which broke its protection"};
 
+constexpr Error kOverrun{std::errc::connection_aborted,
+                         "a completion queue overran; create it with room for all its queue pairs"};
+constexpr Error kTooManyCompletions{
+    std::errc::invalid_argument, "the device has no completion queue that large; see its limits"};
+
 // Whether a listener on `local` takes connections to `destination`, on the same port.
 bool covers(const Address& local, bool only_ipv6, const Address& destination) {
   if (!local.is_wildcard()) return local == destination;
@@ -44,8 +49,12 @@ const char* name_of(EventKind kind) {
 
 class Host::Acceptor final : public transport::Acceptor {
  public:
-  Acceptor(Host& host, const Address& local, bool only_ipv6)
-      : host_(host), id_(host.next_endpoint_++), local_(local), only_ipv6_(only_ipv6) {
+  Acceptor(Host& host, const Address& local, bool only_ipv6, const FabricOptions& fabric)
+      : host_(host),
+        id_(host.next_endpoint_++),
+        local_(local),
+        only_ipv6_(only_ipv6),
+        fabric_(fabric) {
     host_.acceptors_.emplace(local.port(), this);
     ++host_.resources_.acceptors;
   }
@@ -56,6 +65,9 @@ class Host::Acceptor final : public transport::Acceptor {
 
   [[nodiscard]] EndpointId id() const override { return id_; }
   [[nodiscard]] Address local_address() const override { return local_; }
+  void set_fabric(const FabricOptions& fabric) override { fabric_ = fabric; }
+
+  [[nodiscard]] const FabricOptions& fabric() const { return fabric_; }
   [[nodiscard]] bool takes(const Address& destination) const {
     return covers(local_, only_ipv6_, destination);
   }
@@ -65,6 +77,39 @@ class Host::Acceptor final : public transport::Acceptor {
   EndpointId id_;
   Address local_;
   bool only_ipv6_;
+  FabricOptions fabric_;
+};
+
+class Host::CompletionQueue final : public transport::CompletionQueue {
+ public:
+  CompletionQueue(Host& host, std::uint32_t capacity)
+      : host_(host),
+        id_(host.next_endpoint_++),
+        ring_(host.network_.environment, host.network_.scheduler, host.adapter_, capacity) {
+    host_.completion_queues_.emplace(ring_.cqn(), this);
+    host_.resources_.queue_bytes += ring_.ring_bytes();
+  }
+  ~CompletionQueue() override {
+    host_.completion_queues_.erase(ring_.cqn());
+    host_.resources_.queue_bytes -= ring_.ring_bytes();
+    host_.completion_events_.drop(id_);
+  }
+
+  [[nodiscard]] EndpointId id() const override { return id_; }
+  Result<std::size_t> poll(std::span<transport::Completion> completions) override {
+    return ring_.poll(completions);
+  }
+  Status arm() override {
+    ring_.arm();
+    return {};
+  }
+
+  CompletionRing& ring() { return ring_; }
+
+ private:
+  Host& host_;
+  EndpointId id_;
+  CompletionRing ring_;
 };
 
 class Host::Region final : public transport::Region {
@@ -103,15 +148,19 @@ class Host::Region final : public transport::Region {
   std::uint32_t key_;
 };
 
-Host::Host(Network& network, HostId id, const Device& device)
+Host::Host(Network& network, HostId id, const sim::Device& device)
     : network_(network),
       id_(id),
       device_(device),
-      runtime_(network.environment, network.scheduler, id),
-      adapter_(network.fabric.add_adapter(*this, device.is_iwarp)) {}
+      runtime_(network.environment, network.scheduler, network.channels, id, device.memory_bytes),
+      adapter_(network.fabric.add_adapter(*this, device.is_iwarp)),
+      connection_events_(network.scheduler, network.channels,
+                         [this](Event& event) { on_read(event); }),
+      completion_events_(network.scheduler, network.channels,
+                         [this](Event& event) { on_read(event); }) {}
 
 // A request's endpoint calls back as it is destroyed.
-Host::~Host() { std::exchange(events_, {}).clear(); }
+Host::~Host() { connection_events_.drop_all(); }
 
 bool Host::has_address(const Address& address) const {
   return std::ranges::find(addresses_, address.with_port(0)) != addresses_.end();
@@ -120,21 +169,40 @@ bool Host::has_address(const Address& address) const {
 Resources Host::resources() const {
   Resources resources = resources_;
   resources.queue_pairs = endpoints_.size();
+  resources.completion_queues = completion_queues_.size();
+  resources.memory_bytes = runtime_.memory_bytes();
   return resources;
 }
 
-// The kernel's backlog counts only requests whose events are not yet taken, and is not modeled.
-Result<std::unique_ptr<transport::Acceptor>> Host::listen(const Address& local, int /*backlog*/,
-                                                          bool only_ipv6) {
+transport::DeviceLimits Host::limits() const {
+  return {.max_queue_depth = std::clamp(device_.max_queue_depth, 1U, mlx5::kMaxRingEntries),
+          .max_completions = CompletionRing::kMaxCapacity,
+          .is_iwarp = device_.is_iwarp,
+          .flushes_exactly = device_.flushes_exactly,
+          .locked_memory_bytes = device_.locked_memory_bytes,
+          .max_fetch_depth = network_.environment.profile().adapter.reads_in_flight,
+          .has_atomics = !device_.is_iwarp};
+}
+
+Result<std::unique_ptr<transport::CompletionQueue>> Host::create_completion_queue(
+    std::uint32_t capacity) {
+  if (has_failed_) return transport::kDeviceFailed;
+  if (capacity > CompletionRing::kMaxCapacity) return kTooManyCompletions;
+  return {std::make_unique<CompletionQueue>(*this, capacity)};
+}
+
+Result<std::unique_ptr<transport::Acceptor>> Host::listen(const Address& local, bool only_ipv6,
+                                                          const FabricOptions& fabric) {
   if (has_failed_) return transport::kDeviceFailed;
   if (!can_bind(local)) return transport::kNotAnRdmaAddress;
   const Result<Address> bound = claim_port(local, only_ipv6);
   if (!bound) return bound.error();
-  return {std::make_unique<Acceptor>(*this, *bound, only_ipv6)};
+  return {std::make_unique<Acceptor>(*this, *bound, only_ipv6, fabric)};
 }
 
 Result<std::unique_ptr<transport::QueuePair>> Host::resolve(const Address& peer,
-                                                            const Address& local) {
+                                                            const Address& local,
+                                                            const FabricOptions& fabric) {
   if (has_failed_) return transport::kDeviceFailed;
   if (!can_bind(local)) return transport::kNotAnRdmaAddress;
 
@@ -145,6 +213,7 @@ Result<std::unique_ptr<transport::QueuePair>> Host::resolve(const Address& peer,
   std::optional<HostId> route = is_loopback(peer) ? id_ : network_.find_host(peer);
   if (!source || source->is_ipv6() != peer.is_ipv6()) route.reset();
   auto endpoint = std::make_unique<Endpoint>(network_, *this, *bound, peer);
+  endpoint->set_fabric(fabric);
   endpoint->resolve(route);
   return {std::move(endpoint)};
 }
@@ -186,31 +255,18 @@ void Host::close_acceptor(const Acceptor& acceptor) {
   const auto entry = std::find_if(begin, end, [&](const auto& e) { return e.second == &acceptor; });
   if (entry != end) acceptors_.erase(entry);
   // This refuses the requests that nobody has seen.
-  std::erase_if(events_, [&](const Event& event) { return event.endpoint == acceptor.id(); });
+  connection_events_.drop(acceptor.id());
 }
 
-std::optional<Event> Host::wait(transport::Time deadline) {
-  Scheduler& scheduler = network_.scheduler;
-  const Picoseconds end = to_picoseconds(deadline);
-  scheduler.maybe_preempt();
-  while (!scheduler.check_killed() && !std::exchange(interrupted_, false)) {
-    if (!events_.empty()) {
-      Event event = std::move(events_.front());
-      events_.pop_front();
-      Endpoint* endpoint = find_endpoint(event.endpoint);
-      if (endpoint != nullptr && event.kind == EventKind::kCompletion) endpoint->on_event_taken();
-      return event;
+void Host::on_read(Event& event) {
+  if (event.kind == EventKind::kCompletion) {
+    for (const auto& entry : completion_queues_) {
+      if (entry.second->id() == event.endpoint) entry.second->ring().on_event_taken();
     }
-    if (network_.environment.now() >= end) break;
-    scheduler.wait(&waiters_, end, "for an RDMA event", Scheduler::OnKill::kWake);
-    scheduler.current().idle_pauses = 0;  // A spin after a sleep is a new one.
+  } else if (event.kind == EventKind::kConnectRequest) {
+    Endpoint& request = *find_endpoint(event.queue_pair->info().id);
+    request.set_fabric(find_acceptor(request.info().local)->fabric());
   }
-  return std::nullopt;
-}
-
-void Host::interrupt() {
-  interrupted_ = true;
-  network_.scheduler.notify_all(waiters_, network_.environment.profile().cpu.wake);
 }
 
 void Host::raise(Event event) {
@@ -218,13 +274,24 @@ void Host::raise(Event event) {
   environment.record(id_, event.endpoint, static_cast<std::uint8_t>(event.kind));
   environment.log(id_, "endpoint {}: {}{}{}", event.endpoint, name_of(event.kind),
                   event.error ? "" : ": ", event.error ? "" : event.error.error().message());
-  events_.push_back(std::move(event));
-  network_.scheduler.notify_all(waiters_, environment.profile().cpu.wake + environment.delay());
+  EventChannel& channel =
+      event.kind == EventKind::kCompletion ? completion_events_ : connection_events_;
+  channel.push(std::move(event), environment.profile().cpu.wake + environment.delay());
 }
 
 void Host::on_completion_event(std::uint32_t cqn) {
-  const auto owner = owners_by_cqn_.find(cqn);
-  if (owner != owners_by_cqn_.end()) raise({EventKind::kCompletion, owner->second});
+  const auto queue = completion_queues_.find(cqn);
+  if (queue != completion_queues_.end()) raise({EventKind::kCompletion, queue->second->id()});
+}
+
+void Host::on_completion_queue_error(std::uint32_t cqn) {
+  CompletionQueue& queue = *completion_queues_.at(cqn);
+  raise({.kind = EventKind::kFailed, .endpoint = queue.id(), .error = kOverrun});
+  for (const auto& entry : queue.ring().drivers()) {
+    const auto owner = owners_by_qpn_.find(entry.first);
+    if (owner == owners_by_qpn_.end()) continue;
+    raise({.kind = EventKind::kFailed, .endpoint = owner->second, .error = kOverrun});
+  }
 }
 
 void Host::on_queue_pair_error(std::uint32_t qpn) {
@@ -241,17 +308,21 @@ void Host::receive(const Message& message) {
   }
 }
 
-void Host::receive_request(const Message& request) {
-  const auto [begin, end] = acceptors_.equal_range(request.destination.port());
+const Host::Acceptor* Host::find_acceptor(const Address& destination) const {
+  const auto [begin, end] = acceptors_.equal_range(destination.port());
   const auto entry =
-      std::find_if(begin, end, [&](const auto& e) { return e.second->takes(request.destination); });
-  if (entry == end) {
+      std::find_if(begin, end, [&](const auto& e) { return e.second->takes(destination); });
+  return entry != end ? entry->second : nullptr;
+}
+
+void Host::receive_request(const Message& request) {
+  const Acceptor* acceptor = find_acceptor(request.destination);
+  if (acceptor == nullptr) {
     return network_.send(network_.after_step(), request.answer(Message::Kind::kReject));
   }
   auto endpoint = std::make_unique<Endpoint>(network_, *this, request.destination, request.source);
   endpoint->receive(request);
-  raise(
-      {EventKind::kConnectRequest, entry->second->id(), std::move(endpoint), request.private_data});
+  raise({EventKind::kConnectRequest, acceptor->id(), std::move(endpoint), request.private_data});
 }
 
 Endpoint* Host::find_endpoint(EndpointId id) const {
@@ -264,9 +335,15 @@ EndpointId Host::add_endpoint(Endpoint& endpoint) {
   return next_endpoint_++;
 }
 
+CompletionRing* Host::find_ring(const transport::CompletionQueue& queue) const {
+  for (const auto& entry : completion_queues_) {
+    if (entry.second == &queue) return &entry.second->ring();
+  }
+  return nullptr;
+}
+
 void Host::add_queues(const Driver& driver, EndpointId owner) {
   resources_.queue_bytes += driver.ring_bytes();
-  owners_by_cqn_.emplace(driver.cqn(), owner);
   owners_by_qpn_.emplace(driver.qpn(), owner);
 }
 
@@ -274,7 +351,6 @@ void Host::remove_endpoint(EndpointId id, const Driver* driver) {
   endpoints_.erase(id);
   if (driver == nullptr) return;
   resources_.queue_bytes -= driver->ring_bytes();
-  owners_by_cqn_.erase(driver->cqn());
   owners_by_qpn_.erase(driver->qpn());
 }
 
@@ -312,8 +388,8 @@ void Host::kill() {
   network_.scheduler.kill(id_);
   acceptors_.clear();
   for (const auto& entry : endpoints_) entry.second->disconnect();
-  std::exchange(events_, {}).clear();
-  interrupted_ = false;
+  connection_events_.drop_all();
+  completion_events_.drop_all();
 }
 
 void Host::fail_device() {

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -11,27 +10,33 @@
 #include <vector>
 
 #include "backends/sim/device.h"
+#include "backends/sim/event_channel.h"
 #include "backends/sim/network.h"
 #include "backends/sim/runtime.h"
 #include "core/transport/transport.h"
 
 namespace weir::sim {
 
+class CompletionRing;
 class Driver;
 class Endpoint;
 
-// One machine's kernel: its addresses and ports, its locked memory, and its event channel.
-class Host final : public transport::Transport, private Interrupts {
+// One machine's kernel: its addresses and ports, its locked memory, and its event channels.
+class Host final : public transport::Transport, public transport::Device, private Interrupts {
  public:
-  Host(Network& network, HostId id, const Device& device);
+  Host(Network& network, HostId id, const sim::Device& device);
   ~Host() override;
 
-  Result<std::unique_ptr<transport::Acceptor>> listen(const Address& local, int backlog,
-                                                      bool only_ipv6 = false) override;
-  Result<std::unique_ptr<transport::QueuePair>> resolve(const Address& peer,
-                                                        const Address& local) override;
-  std::optional<transport::Event> wait(transport::Time deadline) override;
-  void interrupt() override;
+  Result<std::unique_ptr<transport::Acceptor>> listen(const Address& local, bool only_ipv6,
+                                                      const FabricOptions& fabric) override;
+  Result<std::unique_ptr<transport::QueuePair>> resolve(const Address& peer, const Address& local,
+                                                        const FabricOptions& fabric) override;
+  transport::EventSource& connection_events() override { return connection_events_; }
+  transport::EventSource& completion_events() override { return completion_events_; }
+
+  [[nodiscard]] transport::DeviceLimits limits() const override;
+  Result<std::unique_ptr<transport::CompletionQueue>> create_completion_queue(
+      std::uint32_t capacity) override;
 
   [[nodiscard]] HostId id() const { return id_; }
   [[nodiscard]] bool has_address(const Address& address) const;
@@ -39,7 +44,7 @@ class Host final : public transport::Transport, private Interrupts {
 
   Runtime& runtime() { return runtime_; }
   Adapter& adapter() { return adapter_; }
-  Device& device() { return device_; }
+  sim::Device& device() { return device_; }
   [[nodiscard]] bool has_failed() const { return has_failed_; }
   [[nodiscard]] Resources resources() const;
 
@@ -52,6 +57,8 @@ class Host final : public transport::Transport, private Interrupts {
   void raise(transport::Event event);
   [[nodiscard]] Endpoint* find_endpoint(transport::EndpointId id) const;
   transport::EndpointId add_endpoint(Endpoint& endpoint);
+  // Null for a queue of another host.
+  [[nodiscard]] CompletionRing* find_ring(const transport::CompletionQueue& queue) const;
   void add_queues(const Driver& driver, transport::EndpointId owner);
   void remove_endpoint(transport::EndpointId id, const Driver* driver);
   Result<std::unique_ptr<transport::Region>> allocate(transport::EndpointId owner,
@@ -61,12 +68,16 @@ class Host final : public transport::Transport, private Interrupts {
 
  private:
   class Acceptor;
+  class CompletionQueue;
   class Region;
 
   void on_completion_event(std::uint32_t cqn) override;
   void on_queue_pair_error(std::uint32_t qpn) override;
+  void on_completion_queue_error(std::uint32_t cqn) override;
   void on_memory_written() override { runtime_.end_pauses(); }
 
+  void on_read(transport::Event& event);
+  [[nodiscard]] const Acceptor* find_acceptor(const Address& destination) const;
   void receive_request(const Message& request);
   [[nodiscard]] bool can_bind(const Address& local) const;
   [[nodiscard]] bool is_taken(const Address& local, bool only_ipv6) const;
@@ -77,7 +88,7 @@ class Host final : public transport::Transport, private Interrupts {
 
   Network& network_;
   HostId id_;
-  Device device_;
+  sim::Device device_;
   Runtime runtime_;
   Adapter& adapter_;
   std::vector<Address> addresses_;
@@ -86,16 +97,15 @@ class Host final : public transport::Transport, private Interrupts {
   transport::EndpointId next_endpoint_ = 1;
   std::uint32_t ports_picked_ = 0;
   std::map<transport::EndpointId, Endpoint*> endpoints_;
-  std::multimap<std::uint16_t, const Acceptor*> acceptors_;  // By port.
-  std::unordered_map<std::uint32_t, transport::EndpointId> owners_by_cqn_;
+  std::multimap<std::uint16_t, const Acceptor*> acceptors_;      // By port.
+  std::map<std::uint32_t, CompletionQueue*> completion_queues_;  // By number.
   std::unordered_map<std::uint32_t, transport::EndpointId> owners_by_qpn_;
 
   Resources resources_;
   std::optional<std::uint32_t> refusal_in_;
 
-  std::deque<transport::Event> events_;
-  WaitList waiters_;
-  bool interrupted_ = false;
+  EventChannel connection_events_;
+  EventChannel completion_events_;
 };
 
 }  // namespace weir::sim

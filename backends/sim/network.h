@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/sim/event_channel.h"
 #include "backends/sim/scheduler.h"
 #include "core/transport/queue_pair.h"
 #include "sim/adapter.h"
@@ -72,6 +73,7 @@ class Network {
   Kernel kernel{environment};
   Fabric fabric{environment};
   Scheduler scheduler{environment, kernel};
+  EventChannels channels;
   std::vector<std::unique_ptr<Host>> hosts;
 
  private:

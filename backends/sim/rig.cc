@@ -37,7 +37,7 @@ Rig::Rig(RigSettings settings) : simulation_(std::exchange(settings.simulation, 
   server_.host_ = simulation_.add_host("192.0.2.1");
 
   const Address address = Address::parse("192.0.2.1:7471").value();
-  const auto acceptor = simulation_.transport(server_.host_).listen(address, 1).value();
+  const auto acceptor = simulation_.transport(server_.host_).listen(address).value();
   client_.queue_pair_ = simulation_.transport(client_.host_).resolve(address, {}).value();
   expect(client_, EventKind::kRouteResolved);
   equip(client_, settings);
@@ -52,7 +52,9 @@ Rig::Rig(RigSettings settings) : simulation_(std::exchange(settings.simulation, 
 Rig::~Rig() { simulation_.unwind(); }
 
 transport::Event Rig::expect(const End& end, EventKind kind) {
-  std::optional<transport::Event> event = simulation_.transport(end.host_).wait(transport::kNever);
+  transport::EventReader reader(simulation_.runtime(end.host_).make_selector().value(),
+                                {&simulation_.transport(end.host_).connection_events()});
+  std::optional<transport::Event> event = reader.wait(transport::kNever);
   if (!event || event->kind != kind) {
     throw std::runtime_error("the two simulated hosts could not connect");
   }
@@ -62,7 +64,12 @@ transport::Event Rig::expect(const End& end, EventKind kind) {
 void Rig::equip(End& end, const RigSettings& settings) {
   transport::QueueSizes sizes = settings.sizes;
   sizes.fetch_depth = std::max(sizes.fetch_depth, 1U);  // Or it would take no ReliableBatch.
-  end.granted_ = end.queue_pair_->create(sizes).value();
+  transport::Device& device = *end.queue_pair_->info().device;
+  const std::uint32_t deepest = device.limits().max_queue_depth;
+  const std::uint32_t capacity =
+      std::min(sizes.send_depth, deepest) + std::min(sizes.receive_depth, deepest);
+  end.queue_ = device.create_completion_queue(capacity).value();
+  end.granted_ = end.queue_pair_->create(sizes, *end.queue_).value();
   end.region_ =
       end.queue_pair_->allocate(settings.memory_bytes, transport::Access::kRemoteAll).value();
 }
@@ -102,7 +109,7 @@ void Rig::End::post_receives(std::uint32_t count, transport::LocalBuffer buffer)
 }
 
 std::span<const Completion> Rig::End::poll() {
-  const auto found = std::span(completions_).first(queue_pair_->poll(completions_).value());
+  const auto found = std::span(completions_).first(queue_->poll(completions_).value());
   for (const Completion& completion : found) {
     if (completion.status != transport::CompletionStatus::kSuccess) {
       throw std::runtime_error(

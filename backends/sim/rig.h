@@ -10,6 +10,7 @@
 
 #include "backends/sim/simulation.h"
 #include "core/transport/batch.h"
+#include "core/transport/verbs_queue_pair.h"
 
 namespace weir::sim {
 
@@ -34,7 +35,8 @@ class Rig {
 
     // The caller counts the send queue's slots.
     [[nodiscard]] transport::ReliableBatch batch() {
-      return {*queue_pair_, granted_.send_depth, granted_.inline_bytes};
+      return {transport::VerbsQueuePair::of(*queue_pair_), granted_.send_depth,
+              granted_.inline_bytes};
     }
 
     // One request with a doorbell of its own.
@@ -68,6 +70,7 @@ class Rig {
     Simulation* simulation_ = nullptr;
     const End* peer_ = nullptr;
     HostId host_ = 0;
+    std::unique_ptr<transport::CompletionQueue> queue_;
     std::unique_ptr<transport::QueuePair> queue_pair_;
     std::unique_ptr<transport::Region> region_;
     transport::QueueSizes granted_;

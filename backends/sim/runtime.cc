@@ -1,8 +1,10 @@
 #include "backends/sim/runtime.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
+#include "backends/sim/pages.h"
 #include "core/transport/assert.h"
 
 namespace weir::sim {
@@ -75,6 +77,20 @@ class Runtime::Condition final : public transport::Condition {
   WaitList waiters_;
 };
 
+class Runtime::Memory final : public transport::Memory {
+ public:
+  Memory(Runtime& runtime, std::size_t bytes) : runtime_(runtime), pages_(bytes) {
+    runtime_.memory_bytes_ += bytes;
+  }
+  ~Memory() override { runtime_.memory_bytes_ -= pages_.bytes().size(); }
+
+  [[nodiscard]] std::span<std::byte> bytes() const override { return pages_.bytes(); }
+
+ private:
+  Runtime& runtime_;
+  Pages pages_;
+};
+
 class Runtime::Task final : public transport::Task {
  public:
   Task(Scheduler& scheduler, std::shared_ptr<Thread> thread)
@@ -96,6 +112,15 @@ std::unique_ptr<transport::Mutex> Runtime::make_mutex() {
 
 std::unique_ptr<transport::Condition> Runtime::make_condition() {
   return std::make_unique<Condition>(*this);
+}
+
+std::unique_ptr<transport::Memory> Runtime::allocate(std::size_t bytes) {
+  if (bytes > memory_limit_ - memory_bytes_) return nullptr;
+  try {
+    return std::make_unique<Memory>(*this, bytes);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
 }
 
 std::unique_ptr<transport::Task> Runtime::spawn(const char* name, std::function<void()> body) {
