@@ -4,9 +4,15 @@ package(default_visibility = ["//backends:__subpackages__", "//props:__subpackag
 
 weir_library(
     name = "runtime",
-    srcs = ["runtime.cc"],
+    srcs = [
+        "control_group.cc",
+        "pages.cc",
+        "runtime.cc",
+    ],
     hdrs = [
         "clock.h",
+        "control_group.h",
+        "pages.h",
         "runtime.h",
     ],
     linkopts = ["-pthread"],
@@ -15,6 +21,10 @@ weir_library(
 
 weir_test(
     name = "runtime_test",
+    srcs = [
+        "control_group_test.cc",
+        "runtime_test.cc",
+    ],
     tags = ["threads"],
     deps = [":runtime"],
 )

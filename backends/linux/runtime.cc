@@ -1,7 +1,9 @@
 #include "backends/linux/runtime.h"
 
 #include <linux/futex.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,8 +17,11 @@
 #include <system_error>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "backends/linux/clock.h"
+#include "backends/linux/control_group.h"
+#include "backends/linux/pages.h"
 
 namespace weir::os {
 namespace {
@@ -114,7 +119,67 @@ class AllSignalsBlocked {
   sigset_t previous_{};
 };
 
+class Memory final : public transport::Memory {
+ public:
+  explicit Memory(Pages pages) : pages_(std::move(pages)) {}
+
+  [[nodiscard]] std::span<std::byte> bytes() const override {
+    return {static_cast<std::byte*>(pages_.get()), pages_.get_deleter().bytes};
+  }
+
+ private:
+  Pages pages_;
+};
+
 }  // namespace
+
+class Runtime::Selector final : public transport::Selector {
+ public:
+  Selector(Runtime& runtime, int wake_descriptor)
+      : runtime_(runtime), wake_descriptor_(wake_descriptor) {
+    const std::scoped_lock lock(runtime_.mutex_);
+    runtime_.wake_descriptors_.insert(wake_descriptor_);
+  }
+  Selector(const Selector&) = delete;
+  Selector& operator=(const Selector&) = delete;
+
+  ~Selector() override {
+    const std::scoped_lock lock(runtime_.mutex_);
+    runtime_.wake_descriptors_.erase(wake_descriptor_);
+    close(wake_descriptor_);
+  }
+
+  void wait(std::vector<transport::Channel>& channels, Time deadline) override {
+    watched_.clear();
+    for (const int descriptor : channels) watched_.push_back({descriptor, POLLIN, 0});
+    watched_.push_back({wake_descriptor_, POLLIN, 0});
+    channels.clear();
+
+    const Time now = monotonic_now();
+    const timespec timeout = to_timespec(std::max(deadline, now) - now);
+    const timespec* const limit = deadline == transport::kNever ? nullptr : &timeout;
+    if (ppoll(watched_.data(), watched_.size(), limit, nullptr) <= 0) return;
+
+    for (const pollfd& entry : std::span(watched_).first(watched_.size() - 1)) {
+      if (entry.revents != 0) channels.push_back(entry.fd);
+    }
+    if (eventfd_t count = 0; watched_.back().revents != 0) {
+      eventfd_read(wake_descriptor_, &count);
+      // An interrupt() since the read wrote nothing, and ends this wait.
+      is_interrupted_.exchange(false);
+    }
+  }
+
+  void interrupt() override {
+    if (!is_interrupted_.exchange(true)) eventfd_write(wake_descriptor_, 1);
+  }
+
+ private:
+  Runtime& runtime_;
+  const int wake_descriptor_;                 // An eventfd.
+  std::atomic<bool> is_interrupted_ = false;  // It saves all system calls but the first.
+  std::vector<pollfd> watched_;
+};
 
 // A reading of the clock stands for the host's speed. The quickest of several was not interrupted.
 transport::Duration suitable_spin() {
@@ -141,6 +206,25 @@ std::unique_ptr<transport::Condition> Runtime::make_condition() {
   return std::make_unique<Condition>();
 }
 
+Result<std::unique_ptr<transport::Selector>> Runtime::make_selector() {
+  const int descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  if (descriptor < 0) {
+    return Error{std::errc{errno},
+                 "no file descriptor is left for Weir's threads; raise the limit with 'ulimit -n'"};
+  }
+  return {std::make_unique<Selector>(*this, place_ != nullptr ? place_(descriptor) : descriptor)};
+}
+
+std::unique_ptr<transport::Memory> Runtime::allocate(std::size_t bytes) {
+  Pages pages = map_pages(bytes);
+  return pages ? std::make_unique<Memory>(std::move(pages)) : nullptr;
+}
+
+std::size_t Runtime::memory_limit() {
+  const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::min(physical, control_group_memory_limit());
+}
+
 std::unique_ptr<transport::Task> Runtime::spawn(const char* name, std::function<void()> body) {
   const AllSignalsBlocked blocked;
   try {
@@ -153,5 +237,12 @@ std::unique_ptr<transport::Task> Runtime::spawn(const char* name, std::function<
 // No pause instruction: a turn of the spin already takes a lock and polls, and a call that found
 // nothing should just return.
 void Runtime::pause() {}
+
+void Runtime::after_fork_in_child() {
+  // If the fork caught another thread in a change, the child keeps idle descriptors until exec.
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
+  for (const int descriptor : wake_descriptors_) close(descriptor);
+}
 
 }  // namespace weir::os

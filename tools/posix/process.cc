@@ -71,6 +71,13 @@ class Process::Runtime final : public transport::Runtime {
   std::unique_ptr<transport::Condition> make_condition() override {
     return posix_.make_condition();
   }
+  Result<std::unique_ptr<transport::Selector>> make_selector() override {
+    return posix_.make_selector();
+  }
+  std::unique_ptr<transport::Memory> allocate(std::size_t bytes) override {
+    return posix_.allocate(bytes);
+  }
+  std::size_t memory_limit() override { return posix_.memory_limit(); }
   void pause() override { posix_.pause(); }
   bool charges() const override { return false; }
   void charge(std::size_t /*copied_bytes*/) override {}
@@ -88,7 +95,7 @@ class Process::Runtime final : public transport::Runtime {
   }
 
  private:
-  os::Runtime posix_;
+  os::Runtime posix_{[](int fd) { return take_as_own(fd, InChild::kClosed); }};
 };
 
 Process::Rdma::Rdma(transport::Runtime& runtime)
