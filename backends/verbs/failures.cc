@@ -25,11 +25,26 @@ Error failure(int number, Error otherwise) {
 }
 
 Error pinning_failure(int number, Error otherwise) {
-  // EPERM is the answer when the limit is zero. ENOMEM may also mean that the adapter is full.
-  if ((number == ENOMEM || number == EPERM) && os::locked_memory_limit()) {
-    return transport::kLockedMemoryLimit;
+  const bool may_be_the_limit = (number == ENOMEM || number == EPERM) && os::locked_memory_limit();
+  if (!may_be_the_limit) return failure(number, otherwise);
+  if (number == EPERM) return transport::kLockedMemoryLimit;  // It is zero.
+  return {std::errc::not_enough_memory,
+          "the locked-memory limit leaves no room for RDMA buffers, or the device is full; raise "
+          "'ulimit -l', or use smaller buffers or fewer connections"};
+}
+
+Error connect_failure(int number) {
+  switch (number) {
+    case ECONNREFUSED:
+      return transport::kRefused;
+    case ETIMEDOUT:
+      return transport::kNoAnswer;
+    case EHOSTUNREACH:
+    case ENETUNREACH:
+      return transport::kNoRoute;
+    default:
+      return failure(number, kSetUpFailed);
   }
-  return failure(number, otherwise);
 }
 
 Error failure(rdma_cm_event_type event, int status) {

@@ -3,7 +3,7 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "core/transport/transport.h"
+#include "core/transport/events.h"
 #include "weir/result.h"
 
 namespace weir::verbs {
@@ -14,6 +14,9 @@ Error failure(int number, Error otherwise);
 
 // The same for a call that pins memory: one that makes a queue or registers a region.
 Error pinning_failure(int number, Error otherwise);
+
+// For rdma_connect, in which Soft-iWARP makes the whole TCP connection.
+Error connect_failure(int number);
 
 // For an event of the connection manager that reports a failure.
 Error failure(rdma_cm_event_type event, int status);

@@ -11,7 +11,7 @@
 namespace weir::verbs {
 
 // These calls fail once the device is gone, and the kernel has then freed its side already. For the
-// other way in which an identifier's fails, see Endpoint::of().
+// other way in which an identifier's fails, see ConnectionManager::read().
 struct Destroy {
   void operator()(ibv_context* context) const { ibv_close_device(context); }
   void operator()(ibv_comp_channel* channel) const {

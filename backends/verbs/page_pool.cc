@@ -1,14 +1,10 @@
 #include "backends/verbs/page_pool.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
 namespace weir::verbs {
-
-void Unmap::operator()(void* start) const { munmap(start, bytes); }
 
 Pages PagePool::take(std::size_t bytes) {
   std::unique_lock lock(mutex_);
@@ -22,14 +18,7 @@ Pages PagePool::take(std::size_t bytes) {
     return pages;
   }
   lock.unlock();
-
-  void* const start =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) return nullptr;
-  Pages pages(start, Unmap{bytes});
-  // After a fork, copy-on-write could move the parent off the pages that the adapter uses.
-  if (madvise(start, bytes, MADV_DONTFORK) != 0) return nullptr;
-  return pages;
+  return os::map_pages(bytes);
 }
 
 void PagePool::give_back(Pages pages) {

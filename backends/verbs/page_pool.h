@@ -1,19 +1,14 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <mutex>
 #include <vector>
 
+#include "backends/linux/pages.h"
+
 namespace weir::verbs {
 
-struct Unmap {
-  std::size_t bytes;
-  void operator()(void* start) const;
-};
-
-// Whole pages of their own, which a forked child does not inherit.
-using Pages = std::unique_ptr<void, Unmap>;
+using os::Pages;
 
 // Keeps a few small mappings for the next connection. A new one costs two system calls and a fault
 // for each page, and unmapping it interrupts every core that runs the process.

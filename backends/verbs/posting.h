@@ -110,8 +110,28 @@ inline void describe(ibv_send_wr& request, const transport::DatagramSend& send) 
                    .remote_qkey = send.destination.key};
 }
 
+inline int post_whole(ibv_qp& pair, ibv_send_wr* first) {
+  ibv_send_wr* refused = nullptr;
+  return ibv_post_send(&pair, first, &refused);
+}
+
+// Starts a new call for each empty request that follows a full one. See Driver.
+inline int post_in_parts(ibv_qp& pair, ibv_send_wr* first) {
+  for (ibv_send_wr* last = first; last->next != nullptr;) {
+    ibv_send_wr* const next = last->next;
+    if (last->num_sge != 0 && next->num_sge == 0) {
+      last->next = nullptr;
+      if (const int error = post_whole(pair, first)) return error;
+      first = next;
+    }
+    last = next;
+  }
+  return post_whole(pair, first);
+}
+
+// An empty request still points to an entry, of length zero: irdma reads the first in any case.
 template <typename AnyBatch>
-int post_as_chain(ibv_qp& pair, const AnyBatch& batch) {
+int post_as_chain(ibv_qp& pair, const AnyBatch& batch, int (*post)(ibv_qp&, ibv_send_wr*)) {
   std::array<ibv_send_wr, AnyBatch::kMaxRequests> requests;
   std::array<ibv_sge, AnyBatch::kMaxRequests> entries;
   if (batch.size() == 0) return 0;
@@ -127,8 +147,7 @@ int post_as_chain(ibv_qp& pair, const AnyBatch& batch) {
     describe(*request++, verb);
   });
   request[-1].next = nullptr;
-  ibv_send_wr* refused = nullptr;
-  return ibv_post_send(&pair, requests.data(), &refused);
+  return post(pair, requests.data());
 }
 
 }  // namespace weir::verbs

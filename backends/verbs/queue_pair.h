@@ -2,47 +2,58 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
+#include <vector>
 
-#include "backends/verbs/device.h"
+#include "backends/verbs/connection_manager.h"
+#include "backends/verbs/devices.h"
 #include "backends/verbs/endpoint.h"
-#include "backends/verbs/handles.h"
 #include "backends/verbs/queues.h"
-#include "core/transport/queue_pair.h"
+#include "backends/verbs/transitions.h"
+#include "core/transport/verbs_queue_pair.h"
 
 namespace weir::verbs {
 
-// One connection's set-up and teardown. Its queues are on Weir's own device context, which
-// librdmacm does not know, so it moves them through their states itself, with the attributes that
-// rdma_init_qp_attr gives. That also lets the connection manager introduce UC and UD queue pairs,
-// which it takes for RC ones.
-class QueuePair final : public transport::QueuePair {
- public:
-  enum class Role : std::uint8_t { kConnector, kAcceptor };
+// What the endpoints of one transport share.
+struct Host {
+  ConnectionManager& manager;
+  Devices& devices;
+  PostPath path;
+};
 
-  // Call it with the mutex held, and destroy it without.
-  QueuePair(Endpoints& all, transport::EndpointId id, Handle<rdma_cm_id> cm_id, Role role,
-            PostPath path);
+// One connection's handshake and teardown.
+class QueuePair final : public transport::VerbsQueuePair, private Endpoint {
+ public:
+  QueuePair(Host host, const FabricOptions& fabric) : host_(host), fabric_(fabric) {}
+  QueuePair(const QueuePair&) = delete;
+  QueuePair& operator=(const QueuePair&) = delete;
   ~QueuePair() override;
 
-  transport::EndpointId id() const override { return endpoint_.id(); }
-  transport::DeviceLimits limits() const override { return device_->limits(); }
-  Address local_address() const override { return local_; }
-  Address peer_address() const override { return peer_; }
+  // The first call is one of these two.
+  Status resolve(const Address& peer, const Address& local);
+  Status take_request(const Notice& notice);
 
+  [[nodiscard]] const transport::QueuePairInfo& info() const override { return info_; }
+
+  using VerbsQueuePair::create;
   Result<transport::QueueSizes> create(transport::QueueSizes wanted,
+                                       transport::CompletionQueue& completions,
                                        transport::Service service) override;
-  Result<std::unique_ptr<transport::Region>> allocate(std::size_t bytes,
-                                                      transport::Access access) override;
+  Result<std::unique_ptr<transport::Region>> allocate(std::size_t bytes, transport::Access access,
+                                                      transport::Ordering ordering) override;
   Result<std::unique_ptr<transport::Region>> expose(std::span<std::byte> memory) override;
   Status connect(std::span<const std::byte> private_data) override;
   Status accept(std::span<const std::byte> private_data) override;
   void refuse(std::span<const std::byte> private_data) override;
+  void confirm_established() override;
+  bool start_orderly_close() override;
   void disconnect() override;
-  Result<transport::Destination> peer_destination() const override;
+  [[nodiscard]] Result<transport::Destination> peer_destination() const override;
 
   Status post(const transport::Batch& batch) override { return queues_->post(batch); }
   Status post(const transport::ReliableBatch& batch) override { return queues_->post(batch); }
@@ -50,34 +61,49 @@ class QueuePair final : public transport::QueuePair {
   Status post_receives(std::span<const transport::Receive> receives) override {
     return queues_->post_receives(receives);
   }
-  Result<std::size_t> poll(std::span<transport::Completion> completions) override {
-    return queues_->poll(completions);
-  }
-  Status arm() override { return queues_->arm(); }
-
-  // The transport calls these with the mutex held, as the connection manager's events arrive.
-  void on_route_known(std::shared_ptr<Device> device);
-  void on_offer(std::uint8_t fetches_served) { fetches_served_by_peer_ = fetches_served; }
-  Status on_reply();
-  void on_established();
 
  private:
-  [[nodiscard]] rdma_conn_param parameters(std::span<const std::byte> private_data) const;
-  Status move_to(ibv_qp_state state);
-  Status make_ready_to_send();
-  Status learn_destination(ibv_qp_attr& path);
+  // Where the connection manager stands.
+  enum class Stage : std::uint8_t {
+    kResolving,   // Until connect().
+    kConnecting,  // The request has gone.
+    kRepeating,   // It met a stale connection, and goes again once a new identifier has a route.
+    kRequested,   // The peer waits for accept() or refuse().
+    kAccepting,   // The reply has gone.
+    kEstablished,
+    kEnded,  // Refused, failed, or disconnected by the peer.
+  };
 
-  Endpoint endpoint_;
-  PostPath path_;
-  bool owes_answer_;  // To a connection request.
-  bool disconnected_ = false;
+  void handle(const Notice& notice, std::vector<transport::Event>& events) override;
+  void lose_events(Error error, std::vector<transport::Event>& events) const override;
+
+  // All the rest need the mutex. A result of nothing means that there is nothing to report.
+  Result<std::optional<transport::EventKind>> advance(const Notice& notice);
+  Status look_up(const Address& peer, const Address& local);
+  Status learn_route();
+  Status send_request();
+  Status repeat_request();
+  Status take_reply();
+  [[nodiscard]] bool may_repeat(const Notice& refusal) const;
+  [[nodiscard]] bool is_in_iwarp_handshake() const;
+  [[nodiscard]] rdma_conn_param parameters(std::span<const std::byte> private_data) const;
+
+  const Host host_;
+  const FabricOptions fabric_;
+  transport::QueuePairInfo info_{.id = new_endpoint_id()};
+
+  mutable std::mutex mutex_;
+  rdma_cm_id* cm_id_ = nullptr;                   // Null if a look-up could not start.
+  std::atomic<Stage> stage_ = Stage::kResolving;  // It may be read without the mutex.
+  bool is_disconnected_ = false;                  // By this end, at any stage.
+  std::vector<std::byte> request_;                // The private data, in case it must be repeated.
+  int repeats_ = 0;
   std::uint8_t fetches_served_by_peer_ = 0;
-  Address local_;
-  Address peer_;
+
+  // Each needs the one before it.
   std::shared_ptr<Device> device_;
   std::optional<Queues> queues_;
-  Handle<ibv_ah> route_;  // Of destination_. It goes before the domain, which is in queues_.
-  transport::Destination destination_;
+  std::optional<Transitions> transitions_;
 };
 
 }  // namespace weir::verbs

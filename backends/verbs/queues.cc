@@ -1,26 +1,23 @@
 #include "backends/verbs/queues.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <numeric>
 
 #include "backends/verbs/failures.h"
 #include "backends/verbs/posting.h"
+#include "core/transport/assert.h"
 #include "core/transport/errors.h"
 
 namespace weir::verbs {
 namespace {
 
 using transport::Batch;
-using transport::Completion;
-using transport::CompletionKind;
-using transport::CompletionStatus;
 using transport::Service;
 
-// How many receives or completions go through the stack in one call of the provider.
+// How many receives go through the stack in one call of the provider.
 constexpr std::size_t kChunk = 32;
 
 constexpr Error kCannotCreate{
@@ -45,91 +42,86 @@ ibv_qp_type type_of(Service service) {
   return service == Service::kUnreliable ? IBV_QPT_UC : IBV_QPT_UD;
 }
 
-[[gnu::cold]] CompletionStatus translate_failure(ibv_wc_status status) {
-  switch (status) {
-    case IBV_WC_WR_FLUSH_ERR:
-      return CompletionStatus::kFlushed;
-    case IBV_WC_LOC_LEN_ERR:
-      return CompletionStatus::kLocalLength;
-    case IBV_WC_LOC_PROT_ERR:
-      return CompletionStatus::kLocalProtection;
-    case IBV_WC_LOC_ACCESS_ERR:
-      return CompletionStatus::kLocalAccess;
-    case IBV_WC_LOC_QP_OP_ERR:
-      return CompletionStatus::kLocalOperation;
-    case IBV_WC_REM_ACCESS_ERR:
-      return CompletionStatus::kRemoteAccess;
-    case IBV_WC_REM_INV_REQ_ERR:
-      return CompletionStatus::kRemoteInvalidRequest;
-    case IBV_WC_REM_OP_ERR:
-      return CompletionStatus::kRemoteOperation;
-    case IBV_WC_RETRY_EXC_ERR:
-      return CompletionStatus::kRetriesExceeded;
-    case IBV_WC_RNR_RETRY_EXC_ERR:
-      return CompletionStatus::kRnrRetriesExceeded;
-    default:
-      return CompletionStatus::kOther;
-  }
-}
-
-// Field by field: a Completion that is built aside and then copied stalls the processor.
-inline void translate(const ibv_wc& raw, Completion& completion) {
-  const bool succeeded = raw.status == IBV_WC_SUCCESS;  // If not, only the id is more than garbage.
-  const bool is_receive = succeeded && (raw.opcode & IBV_WC_RECV) != 0;
-  const bool has_immediate = is_receive && raw.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
-  completion.id = raw.wr_id;
-  completion.length = is_receive ? raw.byte_len : 0;
-  completion.immediate = has_immediate ? ntohl(raw.imm_data) : 0;
-  completion.status = succeeded ? CompletionStatus::kSuccess : translate_failure(raw.status);
-  completion.kind = has_immediate ? CompletionKind::kReceivedWriteWithImm
-                    : is_receive  ? CompletionKind::kReceivedSend
-                                  : CompletionKind::kRequest;
-}
-
-}  // namespace
-
-Result<Queues> Queues::create(const Device& device, transport::EndpointId endpoint,
-                              transport::QueueSizes wanted, Service service, PostPath path) {
-  const transport::DeviceLimits limits = device.limits();
-  const bool is_reliable = service == Service::kReliable;
-  if (limits.is_iwarp && !is_reliable) return transport::kUnsupported;
-
-  Queues queues;
-  queues.service_ = service;
-  queues.has_atomics_ = limits.has_atomics;
-  transport::QueueSizes& sizes = queues.sizes_;
-  sizes = {.send_depth = std::clamp(wanted.send_depth, 1U, limits.max_queue_depth),
-           .receive_depth = std::clamp(wanted.receive_depth, 1U, limits.max_queue_depth),
-           .inline_bytes = std::min(wanted.inline_bytes, Batch::kMaxInlineBytes),
-           .fetch_depth = is_reliable ? std::min(wanted.fetch_depth, limits.max_fetch_depth) : 0};
-
-  queues.domain_.reset(ibv_alloc_pd(&device.context()));
-  if (!queues.domain_) return failure(errno, kCannotCreate);
-  queues.completions_.reset(ibv_create_cq(&device.context(),
-                                          static_cast<int>(sizes.send_depth + sizes.receive_depth),
-                                          Device::tag(endpoint), &device.completion_channel(), 0));
-  if (!queues.completions_) return pinning_failure(errno, kCannotCreate);
-
-  // Only what will be posted is named, since mlx5 sizes every slot for the largest verb.
+// Only what will be posted is named, since mlx5 sizes every slot for the largest verb.
+std::uint64_t operations_for(transport::QueueSizes sizes, const transport::DeviceLimits& limits) {
   std::uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE;
   if (!limits.is_iwarp) operations |= IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
   if (sizes.fetch_depth != 0) operations |= IBV_QP_EX_WITH_RDMA_READ;
   if (sizes.fetch_depth != 0 && limits.has_atomics) {
     operations |= IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
   }
-  const bool builds_in_place = path == PostPath::kBest && service != Service::kDatagram;
-
-  // No query gives the inline limit, which on mlx5 also falls as the queue gets deeper. And
-  // providers differ in the errno for it, and in the one for having no ibv_wr_*. So try each.
-  for (;; sizes.inline_bytes /= 2) {
-    if (builds_in_place && queues.try_to_create_pair(endpoint, operations)) return queues;
-    if (queues.try_to_create_pair(endpoint, 0)) return queues;
-    if (sizes.inline_bytes != 0) continue;
-    return errno == EOPNOTSUPP ? transport::kUnsupported : pinning_failure(errno, kCannotCreate);
-  }
+  return operations;
 }
 
-bool Queues::try_to_create_pair(transport::EndpointId endpoint, std::uint64_t builder_operations) {
+}  // namespace
+
+Result<Queues> Queues::create(Device& device, const CompletionQueue& completions,
+                              transport::EndpointId endpoint, transport::QueueSizes wanted,
+                              Service service, PostPath path) {
+  WEIR_ASSERT(completions.queue()->context == &device.context());
+  const transport::DeviceLimits limits = device.limits();
+  const Driver& driver = device.driver();
+  const bool is_reliable = service == Service::kReliable;
+  if (limits.is_iwarp && !is_reliable) return transport::kUnsupported;
+
+  Queues queues;
+  queues.completions_ = completions.queue();
+  queues.service_ = service;
+  queues.has_atomics_ = limits.has_atomics;
+  queues.takes_any_chain_ = driver.chains_empty_requests && service != Service::kDatagram;
+  transport::QueueSizes& sizes = queues.sizes_;
+  sizes = {.send_depth = std::clamp(wanted.send_depth, 1U, limits.max_queue_depth),
+           .receive_depth = std::clamp(wanted.receive_depth, 1U, limits.max_queue_depth),
+           .inline_bytes =
+               std::min({wanted.inline_bytes, Batch::kMaxInlineBytes, driver.max_inline_bytes}),
+           .fetch_depth = is_reliable ? std::min(wanted.fetch_depth, limits.max_fetch_depth) : 0};
+
+  queues.domain_.reset(ibv_alloc_pd(&device.context()));
+  if (!queues.domain_) return failure(errno, kCannotCreate);
+
+  const bool builds_in_place =
+      path == PostPath::kBest && driver.builds_in_place && service != Service::kDatagram;
+  const Status status = queues.create_pair(device.inline_limits(), endpoint,
+                                           builds_in_place ? operations_for(sizes, limits) : 0);
+  if (!status) return status.error();
+  sizes.inline_bytes = std::min(sizes.inline_bytes, driver.max_inline_bytes);
+  return queues;
+}
+
+// Providers differ in the errno for too much inline data, and in the one for having no ibv_wr_*. So
+// only trying tells.
+Status Queues::create_pair(InlineLimits& known, transport::EndpointId endpoint,
+                           std::uint64_t builder_operations) {
+  const InlineLimits::Kind kind{service_, sizes_.send_depth, sizes_.fetch_depth != 0};
+  std::uint32_t refused = std::min(sizes_.inline_bytes, known.of(kind));
+  bool lacked_memory = false;
+  const auto fits = [&](std::uint32_t bytes) {
+    if (builder_operations != 0 && try_to_create_pair(endpoint, bytes, builder_operations)) {
+      return true;
+    }
+    if (try_to_create_pair(endpoint, bytes, 0)) return true;
+    lacked_memory |= errno == ENOMEM;
+    return false;
+  };
+  const auto refusal = [] {
+    return errno == EOPNOTSUPP ? transport::kUnsupported : pinning_failure(errno, kCannotCreate);
+  };
+
+  if (fits(refused)) return {};
+  if (refused == 0 || !fits(0)) return refusal();
+  std::uint32_t granted = 0;
+  while (granted + 1 < refused) {
+    const std::uint32_t middle = std::midpoint(granted, refused);
+    (fits(middle) ? granted : refused) = middle;
+  }
+  if (!pair_ && !fits(granted)) return refusal();
+  if (!lacked_memory) known.remember(kind, granted);  // Memory may come back.
+  return {};
+}
+
+bool Queues::try_to_create_pair(transport::EndpointId endpoint, std::uint32_t inline_bytes,
+                                std::uint64_t builder_operations) {
+  pair_.reset();
   ibv_qp_init_attr_ex attributes{};
   attributes.qp_context = Device::tag(endpoint);
   attributes.send_cq = attributes.recv_cq = completions_.get();
@@ -137,7 +129,7 @@ bool Queues::try_to_create_pair(transport::EndpointId endpoint, std::uint64_t bu
                     .max_recv_wr = sizes_.receive_depth,
                     .max_send_sge = 1,
                     .max_recv_sge = 1,
-                    .max_inline_data = sizes_.inline_bytes};
+                    .max_inline_data = inline_bytes};
   attributes.qp_type = type_of(service_);
   attributes.comp_mask = IBV_QP_INIT_ATTR_PD;
   attributes.pd = domain_.get();
@@ -149,7 +141,7 @@ bool Queues::try_to_create_pair(transport::EndpointId endpoint, std::uint64_t bu
   pair_.reset(ibv_create_qp_ex(domain_->context, &attributes));
   if (!pair_) return false;
 
-  if (builder_operations != 0) builder_ = ibv_qp_to_qp_ex(pair_.get());
+  builder_ = builder_operations != 0 ? ibv_qp_to_qp_ex(pair_.get()) : nullptr;
   // The depths may have been rounded up too, but the completion queue has no room for that.
   sizes_.inline_bytes = attributes.cap.max_inline_data;
   return true;
@@ -157,8 +149,9 @@ bool Queues::try_to_create_pair(transport::EndpointId endpoint, std::uint64_t bu
 
 [[gnu::flatten]] Status Queues::post(const Batch& batch) {
   if (builder_ != nullptr) return status_of(post_in_place(*builder_, batch));
+  if (takes_any_chain_) return status_of(post_as_chain(*pair_, batch, post_whole));
   if (service_ == Service::kDatagram) return transport::kUnsupported;
-  return status_of(post_as_chain(*pair_, batch));
+  return status_of(post_as_chain(*pair_, batch, post_in_parts));
 }
 
 Status Queues::post(const transport::ReliableBatch& batch) {
@@ -167,13 +160,13 @@ Status Queues::post(const transport::ReliableBatch& batch) {
     if (transport::kIsAtomic<Verb> && !has_atomics_) is_supported = false;
   });
   if (!is_supported) return transport::kUnsupported;
-  return status_of(builder_ != nullptr ? post_in_place(*builder_, batch)
-                                       : post_as_chain(*pair_, batch));
+  if (builder_ != nullptr) return status_of(post_in_place(*builder_, batch));
+  return status_of(post_as_chain(*pair_, batch, takes_any_chain_ ? post_whole : post_in_parts));
 }
 
 Status Queues::post(const transport::Datagrams& batch) {
   if (service_ != Service::kDatagram) return transport::kUnsupported;
-  return status_of(post_as_chain(*pair_, batch));
+  return status_of(post_as_chain(*pair_, batch, post_in_parts));
 }
 
 Status Queues::post_receives(std::span<const transport::Receive> receives) {
@@ -196,25 +189,6 @@ Status Queues::post_receives(std::span<const transport::Receive> receives) {
     receives = receives.subspan(count);
   }
   return {};
-}
-
-Result<std::size_t> Queues::poll(std::span<Completion> completions) {
-  std::array<ibv_wc, kChunk> raw;
-  const auto wanted = static_cast<int>(std::min(completions.size(), kChunk));
-  const int found = ibv_poll_cq(completions_.get(), wanted, raw.data());
-  if (found < 0) return transport::kDeviceFailed;
-  const auto taken = static_cast<std::size_t>(found);
-  for (std::size_t i = 0; i < taken; ++i) translate(raw[i], completions[i]);
-  if (found < wanted || taken == completions.size()) [[likely]] {
-    return taken;
-  }
-  const Result<std::size_t> more = poll(completions.subspan(taken));
-  return more ? taken + *more : taken;
-}
-
-Status Queues::arm() {
-  const int error = ibv_req_notify_cq(completions_.get(), 0);
-  return error == 0 ? Status{} : failure(error, transport::kDeviceFailed);
 }
 
 }  // namespace weir::verbs

@@ -40,7 +40,6 @@ class Region final : public transport::Region {
   ibv_mr* registration_;
 };
 
-// No relaxed ordering, so a completion never overtakes the bytes of an earlier write.
 unsigned rights_for(transport::Access access, bool has_atomics) {
   unsigned rights = IBV_ACCESS_LOCAL_WRITE;
   if (access != transport::Access::kLocal) rights |= IBV_ACCESS_REMOTE_WRITE;
@@ -64,12 +63,15 @@ Result<std::unique_ptr<transport::Region>> register_region(ibv_pd& domain,
 
 Result<std::unique_ptr<transport::Region>> allocate_region(ibv_pd& domain, Device& device,
                                                            std::size_t bytes,
-                                                           transport::Access access) {
+                                                           transport::Access access,
+                                                           transport::Ordering ordering) {
   Pages pages = device.pages().take(bytes);
   if (!pages) return kCannotMap;
   const std::span memory(static_cast<std::byte*>(pages.get()), bytes);
-  return register_region(domain, memory, rights_for(access, device.limits().has_atomics),
-                         std::move(pages), &device.pages());
+  unsigned rights = rights_for(access, device.limits().has_atomics);
+  // A kernel or a device that lacks it ignores it.
+  if (ordering == transport::Ordering::kRelaxed) rights |= IBV_ACCESS_RELAXED_ORDERING;
+  return register_region(domain, memory, rights, std::move(pages), &device.pages());
 }
 
 Result<std::unique_ptr<transport::Region>> expose_region(ibv_pd& domain,

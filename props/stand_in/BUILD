@@ -13,6 +13,9 @@ package(
 weir_library(
     name = "stand_in",
     srcs = [
+        "async_events.h",
+        "builder.cc",
+        "builder.h",
         "completions.cc",
         "completions.h",
         "device.cc",

@@ -2,13 +2,14 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "backends/linux/clock.h"
+#include "backends/linux/runtime.h"
 #include "backends/verbs/transport.h"
 #include "props/stand_in/quirks.h"
 
@@ -18,22 +19,41 @@ namespace {
 using namespace std::chrono_literals;
 using testing::IsEmpty;
 using testing::UnorderedElementsAre;
+using transport::Access;
 using transport::Completion;
+using transport::CompletionStatus;
 using transport::EndpointId;
 using transport::Event;
 using transport::EventKind;
+using transport::QueueSizes;
 using Pair = std::unique_ptr<transport::QueuePair>;
 
-constexpr transport::QueueSizes kSizes{.send_depth = 5, .receive_depth = 6};
+constexpr QueueSizes kSizes{.send_depth = 5, .receive_depth = 6, .inline_bytes = 128};
+constexpr std::array kGreeting{std::byte{42}};
 const Address kAnyPort = Address::parse("127.0.0.1:0").value();
 
 class Backend : public testing::Test {
  protected:
-  ~Backend() override { quirks = {}; }
+  ~Backend() override {
+    client_.reset();
+    server_.reset();
+    quirks = {};
+  }
+
+  transport::EventReader reader_of(transport::EventSource& source) {
+    return {runtime_.make_selector().value(), {&source}};
+  }
+
+  Event next_event(transport::EventReader& reader) {
+    const transport::Time deadline = runtime_.now() + 10s;
+    std::optional<Event> event;
+    while (!event && runtime_.now() < deadline) event = reader.wait(deadline);
+    return std::move(event).value();
+  }
 
   Event expect(EventKind kind) {
-    Event event = transport_.wait(os::monotonic_now() + 10s).value();
-    EXPECT_EQ(event.kind, kind);
+    Event event = next_event(events_);
+    EXPECT_EQ(event.kind, kind) << event.error.error().message();
     return event;
   }
 
@@ -42,7 +62,7 @@ class Backend : public testing::Test {
     std::vector<EndpointId> endpoints;
     // A wait whose deadline has passed looks once, and a look may find only a stale count.
     for (int look = 0; look < 20; ++look) {
-      const std::optional<Event> event = transport_.wait({});
+      const std::optional<Event> event = events_.wait({});
       if (!event) continue;
       EXPECT_EQ(event->kind, EventKind::kFailed);
       EXPECT_EQ(event->error.error().code(), code);
@@ -53,26 +73,36 @@ class Backend : public testing::Test {
 
   void expect_no_event() { EXPECT_THAT(failures({}), IsEmpty()); }
 
-  Pair resolve() {
-    Pair pair = transport_.resolve(address_, {}).value();
+  Pair resolve(const FabricOptions& fabric = {}) {
+    Pair pair = transport_.resolve(address_, {}, fabric).value();
     expect(EventKind::kRouteResolved);
     return pair;
   }
 
-  Pair request() {
-    Pair pair = resolve();
-    pair->create(kSizes).value();
-    pair->connect({}).value();
+  // All queue pairs share one completion queue.
+  Result<QueueSizes> create(transport::QueuePair& pair, QueueSizes wanted = kSizes) {
+    if (!queue_) queue_ = pair.info().device->create_completion_queue(queue_capacity_).value();
+    return pair.create(wanted, *queue_);
+  }
+
+  Pair request(const FabricOptions& fabric = {}) {
+    Pair pair = resolve(fabric);
+    sizes_ = create(*pair).value();
+    pair->connect(kGreeting).value();
     return pair;
   }
 
-  void connect() {
-    client_ = request();
+  void accept() {
     server_ = expect(EventKind::kConnectRequest).queue_pair;
-    server_->create(kSizes).value();
+    create(*server_).value();
     server_->accept({}).value();
     expect(EventKind::kEstablished);
-    expect(EventKind::kEstablished);
+    if (!quirks.loses_ready_to_use) expect(EventKind::kEstablished);
+  }
+
+  void connect(const FabricOptions& fabric = {}) {
+    client_ = request(fabric);
+    accept();
   }
 
   Status send() {
@@ -83,50 +113,90 @@ class Backend : public testing::Test {
 
   Status post_receive() { return server_->post_receives(std::array{transport::Receive{}}); }
 
+  std::vector<Completion> completions_of(std::uint32_t number) {
+    std::vector<Completion> all(64);
+    all.resize(queue_->poll(all).value());
+    std::erase_if(all, [&](const Completion& one) { return one.queue_pair != number; });
+    return all;
+  }
+
   Completion completion_of_send() {
-    Completion completion{};
-    EXPECT_EQ(client_->poll({&completion, 1}).value(), 1);
+    const Completion completion = completions_of(client_->info().number).at(0);
     EXPECT_EQ(completion.id, 7);
     return completion;
   }
 
+  bool carries_a_message() {
+    return post_receive() && send() && completion_of_send().status == CompletionStatus::kSuccess;
+  }
+
+  // As a stream does when it closes: a write, inline if that is granted, and an empty message.
+  bool carries_a_batch(std::uint32_t bytes) {
+    const auto source = client_->allocate(bytes, Access::kLocal).value();
+    const auto target = server_->allocate(bytes, Access::kRemoteWrite).value();
+    std::ranges::fill(source->bytes(), std::byte{'w'});
+    const transport::Write write{
+        .target = {reinterpret_cast<std::uintptr_t>(target->bytes().data()), target->remote_key()}};
+    transport::Batch batch(*client_, 2, sizes_.inline_bytes);
+    if (bytes <= sizes_.inline_bytes) {
+      batch.add(write, transport::Inline{source->bytes()});
+    } else {
+      batch.add(write, transport::LocalBuffer{source->bytes().data(), bytes, source->local_key()});
+    }
+    batch.add(transport::Send{.id = 7, .signalled = true});
+    return post_receive() && batch.commit() &&
+           completion_of_send().status == CompletionStatus::kSuccess &&
+           std::ranges::equal(source->bytes(), target->bytes());
+  }
+
+  static PathSettings settings_of(const Pair& pair) {
+    return settings_of_queue_pair(pair->info().number);
+  }
+
+  explicit Backend(verbs::PostPath path = verbs::PostPath::kBest) : transport_(path) {}
+
+  os::Runtime runtime_;
   verbs::Transport transport_;
-  std::unique_ptr<transport::Acceptor> acceptor_ = transport_.listen(kAnyPort, 4).value();
+  transport::EventReader events_ = reader_of(transport_.connection_events());
+  std::unique_ptr<transport::Acceptor> acceptor_ = transport_.listen(kAnyPort).value();
   const Address address_ = acceptor_->local_address();
+  std::uint32_t queue_capacity_ = 64;
+  std::unique_ptr<transport::CompletionQueue> queue_;
+  QueueSizes sizes_;  // The last connector's.
   Pair client_;
   Pair server_;
 };
 
 TEST_F(Backend, DepthsThatWereRoundedUpAreNotUsedForTheCompletionQueueHasNoRoom) {
   quirks.rounds_depths_up = true;
-  const transport::QueueSizes sizes = resolve()->create(kSizes).value();
+  const QueueSizes sizes = create(*resolve()).value();
   EXPECT_EQ(sizes.send_depth, kSizes.send_depth);
   EXPECT_EQ(sizes.receive_depth, kSizes.receive_depth);
 }
 
 TEST_F(Backend, ARefusalWithNoErrnoIsNotBlamedOnAMissingOperation) {
   quirks.refuses_queue_pairs = true;
-  EXPECT_EQ(resolve()->create(kSizes).error().code(), std::errc::no_buffer_space);
+  EXPECT_EQ(create(*resolve()).error().code(), std::errc::no_buffer_space);
 }
 
 TEST_F(Backend, ADeviceWithoutAtomicsStillGivesARegionWithAllOtherRights) {
   connect();
-  ASSERT_FALSE(client_->limits().has_atomics);
-  EXPECT_TRUE(client_->allocate(8, transport::Access::kRemoteAll));
+  ASSERT_FALSE(client_->info().device->limits().has_atomics);
+  EXPECT_TRUE(client_->allocate(8, Access::kRemoteAll));
 }
 
 TEST_F(Backend, NoMoreFetchesAreOfferedThanTheDeviceServes) {
   const Pair pair = resolve();
-  ASSERT_TRUE(pair->create({.fetch_depth = 4}));
+  ASSERT_TRUE(create(*pair, {.fetch_depth = 4}));
   EXPECT_TRUE(pair->connect(std::array<std::byte, transport::kMaxPrivateDataBytes>{}));
 }
 
-TEST_F(Backend, NothingIsReadOfAFailedCompletionButItsIdAndStatus) {
+TEST_F(Backend, NothingIsReadOfAFailedCompletionButItsIdStatusAndQueuePair) {
   connect();
   client_->disconnect();
   ASSERT_TRUE(send());
   const Completion completion = completion_of_send();
-  EXPECT_EQ(completion.status, transport::CompletionStatus::kFlushed);
+  EXPECT_EQ(completion.status, CompletionStatus::kFlushed);
   EXPECT_EQ(completion.kind, transport::CompletionKind::kRequest);
   EXPECT_EQ(completion.length, 0);
 }
@@ -144,13 +214,14 @@ TEST_F(Backend, AFatalEventFailsEveryQueuePairAndTheNextOneOpensTheDeviceAfresh)
   connect();
   fail_newest_context();
   EXPECT_THAT(failures(std::errc::network_down),
-              UnorderedElementsAre(client_->id(), server_->id()));
+              UnorderedElementsAre(client_->info().id, server_->info().id, queue_->id()));
+  EXPECT_FALSE(client_->info().device->create_completion_queue(1));
   client_.reset();
   server_.reset();
+  queue_.reset();
 
   connect();
-  ASSERT_TRUE(post_receive() && send());
-  EXPECT_EQ(completion_of_send().status, transport::CompletionStatus::kSuccess);
+  EXPECT_TRUE(carries_a_message());
 }
 
 TEST_F(Backend, AChangeOfUserFailsAcceptorsAndSetUpsAndLeavesConnections) {
@@ -158,10 +229,9 @@ TEST_F(Backend, AChangeOfUserFailsAcceptorsAndSetUpsAndLeavesConnections) {
   const Pair late = request();
   quirks.sees_other_credentials = true;
   EXPECT_THAT(failures(std::errc::permission_denied),
-              UnorderedElementsAre(acceptor_->id(), late->id()));
-  EXPECT_EQ(transport_.listen(kAnyPort, 1).error().code(), std::errc::permission_denied);
-  ASSERT_TRUE(post_receive() && send());
-  EXPECT_EQ(completion_of_send().status, transport::CompletionStatus::kSuccess);
+              UnorderedElementsAre(acceptor_->id(), late->info().id));
+  EXPECT_EQ(transport_.listen(kAnyPort).error().code(), std::errc::permission_denied);
+  EXPECT_TRUE(carries_a_message());
 
   quirks = {};
   expect_no_event();  // The request is still there, so the channel is no longer watched.
@@ -181,8 +251,32 @@ TEST_F(Backend, AnAcceptorThatAThreadWithOtherCredentialsDestroyedRefusesAndFree
   acceptor_.reset();
   quirks = {};
   const Pair pair = request();
-  EXPECT_THAT(failures(std::errc::connection_refused), UnorderedElementsAre(pair->id()));
-  EXPECT_TRUE(transport_.listen(address_, 1));
+  EXPECT_THAT(failures(std::errc::connection_refused), UnorderedElementsAre(pair->info().id));
+  EXPECT_TRUE(transport_.listen(address_));
+}
+
+TEST_F(Backend, TheCompletionsOfADestroyedQueuePairStayThoughItsNumberIsUsedAgain) {
+  quirks.reuses_numbers = true;
+  connect();
+  const std::uint32_t number = client_->info().number;
+  ASSERT_TRUE(post_receive() && send());
+  client_.reset();
+  server_.reset();
+  connect();
+  ASSERT_EQ(client_->info().number, number);
+  EXPECT_EQ(completion_of_send().status, CompletionStatus::kSuccess);
+}
+
+TEST_F(Backend, AnOverrunFailsTheQueueAndItsQueuePairsAndNoOthers) {
+  quirks.survives_overruns = true;
+  queue_capacity_ = 1;
+  connect();
+  const auto other_queue = client_->info().device->create_completion_queue(16).value();
+  const Pair other = resolve();
+  other->create(kSizes, *other_queue).value();
+  ASSERT_TRUE(post_receive() && send());
+  EXPECT_THAT(failures(std::errc::connection_aborted),
+              UnorderedElementsAre(queue_->id(), client_->info().id, server_->info().id));
 }
 
 }  // namespace

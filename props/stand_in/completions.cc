@@ -3,12 +3,15 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <condition_variable>
 #include <mutex>
+#include <utility>
 
 #include "core/transport/assert.h"
 #include "props/stand_in/device.h"
+#include "props/stand_in/quirks.h"
 
 namespace weir::stand_in {
 
@@ -88,12 +91,21 @@ CompletionQueue::CompletionQueue(const ibv_cq& description)
 void CompletionQueue::push(const ibv_wc& completion, Clock::time_point due, Retired& retired,
                            std::uint64_t count) {
   std::unique_lock lock(lock_);
-  WEIR_ASSERT(pushed_ - polled_ < static_cast<unsigned>(cqe));
+  if (pushed_ - polled_ == static_cast<unsigned>(cqe)) [[unlikely]] {
+    return overrun();
+  }
+  last_due_ = std::max(last_due_, due);
   entry(pushed_++) = {completion, due, &retired, count};
   if (!is_armed_) return;
   is_armed_ = false;
   lock.unlock();
   channel_of(*this)->announce(*this, due);
+}
+
+void CompletionQueue::overrun() {
+  WEIR_ASSERT(quirks.survives_overruns);
+  if (std::exchange(has_overrun_, true)) return;
+  Context::of(context).events.raise(context->async_fd, IBV_EVENT_CQ_ERR, this);
 }
 
 int CompletionQueue::poll(int most, ibv_wc* completions) {
@@ -112,7 +124,7 @@ int CompletionQueue::poll(int most, ibv_wc* completions) {
 void CompletionQueue::arm() {
   if (channel == nullptr) return;
   std::unique_lock lock(lock_);
-  const Clock::time_point last_due = entry(pushed_ - 1).due;
+  const Clock::time_point last_due = last_due_;
   // A completion that is not yet due counts as one that is added later.
   is_armed_ = last_due <= device_time();
   if (is_armed_) return;
@@ -122,8 +134,8 @@ void CompletionQueue::arm() {
 
 void CompletionQueue::forget(const Retired& retired) {
   const std::scoped_lock lock(lock_);
-  for (Entry& any : entries_) {
-    if (any.retired == &retired) any.retired = nullptr;
+  for (std::uint64_t number = polled_; number != pushed_; ++number) {
+    if (entry(number).retired == &retired) entry(number).retired = nullptr;
   }
 }
 
@@ -146,6 +158,8 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 
 ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* channel,
                       int /*comp_vector*/) {
+  note_slow_call(__func__);
+  if (quirks.completion_queue_errno != 0) return fail_with(quirks.completion_queue_errno, nullptr);
   if (cqe < 1 || cqe > 2 * static_cast<int>(kMaxQueueDepth)) return fail_with(EINVAL, nullptr);
   ibv_cq description{};
   description.context = context;
@@ -163,6 +177,7 @@ int ibv_destroy_cq(ibv_cq* cq) {
     channel->remove(*queue);
     --channel->queues;
   }
+  Context::of(cq->context).events.withdraw(cq);
   delete queue;
   return 0;
 }

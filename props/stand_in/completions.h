@@ -19,12 +19,13 @@ class CompletionQueue : public ibv_cq {
  public:
   explicit CompletionQueue(const ibv_cq& description);
 
-  // It can be polled from `due` on, which sets `retired` to `count`. An overrun ends the process.
+  // It can be polled from `due` on, which sets `retired` to `count`. An overrun ends the process,
+  // or as a quirk only the queue.
   void push(const ibv_wc& completion, Clock::time_point due, Retired& retired, std::uint64_t count);
   int poll(int most, ibv_wc* completions);
   void arm();
 
-  // For a work queue that is going.
+  // For a work queue that is going. Its completions stay, as on Soft-RoCE.
   void forget(const Retired& retired);
 
   std::atomic<unsigned> work_queues = 0;  // That complete here.
@@ -40,13 +41,16 @@ class CompletionQueue : public ibv_cq {
   };
 
   Entry& entry(std::uint64_t number) { return entries_[number & mask_]; }
+  [[gnu::cold]] void overrun();
 
   SpinLock lock_;
   std::vector<Entry> entries_;  // A power of two of them.
   std::uint64_t mask_;
   std::uint64_t pushed_ = 0;
   std::uint64_t polled_ = 0;
+  Clock::time_point last_due_;  // The latest of all that were pushed.
   bool is_armed_ = false;
+  bool has_overrun_ = false;
 
   // The channel's, under its lock.
   CompletionQueue* next_in_channel_ = nullptr;

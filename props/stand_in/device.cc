@@ -11,10 +11,12 @@
 #include "props/stand_in/queue_pair.h"
 #include "props/stand_in/quirks.h"
 
+#undef ibv_query_port
+
 namespace weir::stand_in {
 namespace {
 
-std::atomic<const Context*> newest_context = nullptr;
+std::atomic<ibv_context*> newest_context = nullptr;
 
 ibv_device* the_device() {
   static ibv_device device{._ops = {},
@@ -34,7 +36,10 @@ ibv_pd& shared_domain() {
   return *domain;
 }
 
-void fail_newest_context() { eventfd_write(newest_context.load()->async_fd, 1); }
+void fail_newest_context() {
+  ibv_context* const context = newest_context;
+  Context::of(context).events.raise(context->async_fd, IBV_EVENT_DEVICE_FATAL, nullptr);
+}
 
 extern "C" {
 
@@ -46,11 +51,20 @@ ibv_device** ibv_get_device_list(int* num_devices) {
 
 void ibv_free_device_list(ibv_device** /*list*/) {}
 
-// The context is not an extended one, so requests come by ibv_post_send alone.
 ibv_context* ibv_open_device(ibv_device* device) {
-  const int async_fd = eventfd(0, EFD_CLOEXEC);
+  const int async_fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
   if (async_fd < 0) return nullptr;
-  auto* context = new Context{};
+  const auto kind = quirks.link == Link::kIwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
+  if (device->transport_type != kind) device->transport_type = kind;
+  auto* const extended = new Context{};
+  ibv_context* const context = &extended->context;
+  if (quirks.builder != Builder::kAbsent) {
+    context->abi_compat = __VERBS_ABI_IS_EXTENDED;
+    extended->sz = sizeof(verbs_context);
+    extended->create_qp_ex = [](ibv_context* /*context*/, ibv_qp_init_attr_ex* attributes) {
+      return ibv_create_qp(attributes->pd, reinterpret_cast<ibv_qp_init_attr*>(attributes));
+    };
+  }
   context->device = device;
   context->cmd_fd = -1;
   context->async_fd = async_fd;
@@ -75,12 +89,13 @@ ibv_context* ibv_open_device(ibv_device* device) {
 int ibv_close_device(ibv_context* context) {
   WEIR_ASSERT(users_of(context) == 0);
   close(context->async_fd);
-  delete static_cast<Context*>(context);
+  delete &Context::of(context);
   return 0;
 }
 
 int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* device_attr) {
   *device_attr = {};
+  device_attr->vendor_id = quirks.vendor_id;
   device_attr->max_qp_wr = kMaxQueueDepth;
   device_attr->max_cqe = 2 * kMaxQueueDepth;
   device_attr->max_sge = kMaxScatterEntries;
@@ -88,13 +103,20 @@ int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* device_attr) {
   return 0;
 }
 
-int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
-  if (eventfd_t count = 0; eventfd_read(context->async_fd, &count) != 0) return -1;
-  event->event_type = IBV_EVENT_DEVICE_FATAL;
+int ibv_query_port(ibv_context* /*context*/, std::uint8_t /*port_num*/,
+                   _compat_ibv_port_attr* port_attr) {
+  reinterpret_cast<ibv_port_attr*>(port_attr)->link_layer =
+      quirks.link == Link::kInfiniBand ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
   return 0;
 }
 
-void ibv_ack_async_event(ibv_async_event* /*event*/) {}
+int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
+  return Context::of(context).events.take(context->async_fd, *event) ? 0 : -1;
+}
+
+void ibv_ack_async_event(ibv_async_event* event) {
+  if (const ibv_cq* queue = event->element.cq) Context::of(queue->context).events.acknowledge();
+}
 
 ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
 

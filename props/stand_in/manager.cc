@@ -14,14 +14,18 @@
 #include <mutex>
 #include <utility>
 
+#include "core/transport/assert.h"
 #include "props/stand_in/device.h"
+#include "props/stand_in/queue_pair.h"
 #include "props/stand_in/quirks.h"
 
 namespace weir::stand_in {
 namespace {
 
 constexpr int kNoListener = 8;  // The status of a reject.
+constexpr int kStaleConnection = 10;
 constexpr int kRejectedByPeer = 28;
+constexpr int kMaxBacklog = 1024;
 constexpr std::uint16_t kFirstFreePort = 32768;
 
 // InfiniBand's room for private data.
@@ -37,6 +41,17 @@ struct Id : rdma_cm_id {
   Id* peer = nullptr;
   std::uint32_t peer_queue_pair = 0;
   unsigned events_to_acknowledge = 0;
+  int backlog = 0;
+  std::uint8_t traffic_class = 0;
+  ibv_ece own_options{};
+  ibv_ece peer_options{};
+  bool awaits_ready_to_use = false;
+  std::shared_ptr<QueuePair>
+      iwarp_pair;  // The kernel holds it from rdma_connect or rdma_accept on.
+
+  [[nodiscard]] bool is_in_iwarp_handshake() const {
+    return iwarp_pair && iwarp_pair->is_in_iwarp_handshake;
+  }
 };
 
 struct Event : rdma_cm_event {
@@ -115,6 +130,7 @@ std::unique_ptr<Event> make_event(Id& id, rdma_cm_event_type type, int status,
 }
 
 void tell(Id& id, rdma_cm_event_type type, int status = 0, const rdma_conn_param* given = nullptr) {
+  if (id.iwarp_pair) id.iwarp_pair->is_in_iwarp_handshake = false;
   deliver(*id.channel, make_event(id, type, status, given));
 }
 
@@ -160,25 +176,53 @@ void withdraw_events(Id& id) {
   std::erase_if(events, [&](const auto& event) { return event->id == &id; });
 }
 
-// For an id that rdma_create_qp() gave its queue pair.
-void make_ready_to_send(Id& id) {
+// For a queue pair that is not the caller's to move: one of rdma_create_qp(), or any on iWARP.
+void make_ready_to_send(ibv_qp& pair, const Id& id) {
   ibv_qp_attr attributes{};
   attributes.dest_qp_num = id.peer_queue_pair;
   for (const ibv_qp_state state : {IBV_QPS_RTR, IBV_QPS_RTS}) {
     attributes.qp_state = state;
-    ibv_modify_qp(id.qp, &attributes, IBV_QP_STATE);
+    ibv_modify_qp(&pair, &attributes, IBV_QP_STATE);
   }
 }
 
 void establish(Id& connector) {
   connector.state = connector.peer->state = Id::State::kEstablished;
-  tell(*connector.peer, RDMA_CM_EVENT_ESTABLISHED);
+  connector.peer->awaits_ready_to_use = quirks.loses_ready_to_use;
+  if (!quirks.loses_ready_to_use) tell(*connector.peer, RDMA_CM_EVENT_ESTABLISHED);
 }
 
-// The device serves no reads, and makes none.
+// The device serves no reads, and makes none but the one of iWARP's handshake.
 bool is_valid(const rdma_conn_param& given, std::uint8_t most_bytes) {
-  return given.private_data_len <= most_bytes && given.responder_resources == 0 &&
-         given.initiator_depth == 0;
+  const int most_reads = quirks.link == Link::kIwarp ? 1 : 0;
+  return given.private_data_len <= most_bytes && given.responder_resources <= most_reads &&
+         given.initiator_depth <= most_reads;
+}
+
+bool is_past_backlog(const Id& listener) {
+  const auto is_request = [&](const auto& event) { return event->listen_id == &listener; };
+  return std::ranges::count_if(static_cast<Channel*>(listener.channel)->events, is_request) >=
+         listener.backlog;
+}
+
+void send_request(Id& connector, Id& listener, const rdma_conn_param& given) {
+  Id& requested = *new Id();
+  requested.channel = listener.channel;
+  requested.context = listener.context;
+  requested.ps = listener.ps;
+  requested.route.addr.src_storage = connector.route.addr.dst_storage;
+  requested.route.addr.dst_storage = connector.route.addr.src_storage;
+  attach_to_device(requested);
+  requested.peer_queue_pair = connector.qp != nullptr ? connector.qp->qp_num : given.qp_num;
+  requested.traffic_class = connector.traffic_class;  // As Linux does, whatever the listener has.
+  requested.peer_options = connector.own_options;
+  requested.peer = &connector;
+  connector.peer = &requested;
+  connector.state = requested.state = Id::State::kSettingUp;
+
+  auto event = make_event(requested, RDMA_CM_EVENT_CONNECT_REQUEST, 0, &given);
+  event->listen_id = &listener;
+  deliver(*listener.channel, std::move(event));
 }
 
 // Runs a step under the lock, and then waits for its outcome if the id is synchronous.
@@ -208,6 +252,13 @@ int make_synchronous(rdma_cm_id& id) {
   id.channel = own;
   static_cast<Id&>(id).is_synchronous = true;
   return 0;
+}
+
+void move_address_of_listener(std::uint16_t port) {
+  const std::scoped_lock lock(manager().mutex);
+  Id& listener = *manager().ports.at(port);
+  listener.state = Id::State::kEnded;
+  tell(listener, RDMA_CM_EVENT_ADDR_CHANGE);
 }
 
 extern "C" {
@@ -258,11 +309,13 @@ int rdma_create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
 }
 
 int rdma_destroy_id(rdma_cm_id* id) {
+  note_slow_call(__func__);
   if (quirks.sees_other_credentials) return fail_with(EACCES, -1);
   if (id->event != nullptr) rdma_ack_cm_event(id->event);
   const std::unique_ptr<Id> owned(static_cast<Id*>(id));
   Manager& all = manager();
   std::unique_lock lock(all.mutex);
+  WEIR_ASSERT(!owned->is_in_iwarp_handshake());
   const auto bound = all.ports.find(ntohs(port_of(id->route.addr.src_storage)));
   if (bound != all.ports.end() && bound->second == id) all.ports.erase(bound);
   part(*owned);
@@ -272,8 +325,23 @@ int rdma_destroy_id(rdma_cm_id* id) {
   return 0;
 }
 
-int rdma_set_option(rdma_cm_id* /*id*/, int /*level*/, int /*optname*/, void* /*optval*/,
-                    std::size_t /*optlen*/) {
+int rdma_set_option(rdma_cm_id* id, int level, int optname, void* optval, std::size_t optlen) {
+  if (level != RDMA_OPTION_ID || optname != RDMA_OPTION_ID_TOS) return 0;
+  if (optlen != 1) return fail_with(EINVAL, -1);
+  const std::scoped_lock lock(manager().mutex);
+  static_cast<Id*>(id)->traffic_class = *static_cast<std::uint8_t*>(optval);
+  return 0;
+}
+
+int rdma_set_local_ece(rdma_cm_id* id, ibv_ece* ece) {
+  const std::scoped_lock lock(manager().mutex);
+  static_cast<Id*>(id)->own_options = *ece;
+  return 0;
+}
+
+int rdma_get_remote_ece(rdma_cm_id* id, ibv_ece* ece) {
+  const std::scoped_lock lock(manager().mutex);
+  *ece = static_cast<Id*>(id)->peer_options;
   return 0;
 }
 
@@ -281,14 +349,15 @@ int rdma_bind_addr(rdma_cm_id* id, sockaddr* addr) {
   if (host_of(addr) == Host::kOther) return fail_with(EADDRNOTAVAIL, -1);
   const std::scoped_lock lock(manager().mutex);
   auto& self = static_cast<Id&>(*id);
-  if (host_of(addr) == Host::kThis) attach_to_device(self);
+  if (host_of(addr) == Host::kThis && !quirks.loopback_has_no_device) attach_to_device(self);
   return bind_port(self, addr, reinterpret_cast<sockaddr_in*>(addr)->sin_port);
 }
 
-int rdma_listen(rdma_cm_id* id, int /*backlog*/) {
+int rdma_listen(rdma_cm_id* id, int backlog) {
   const std::scoped_lock lock(manager().mutex);
   if (port_of(id->route.addr.src_storage) == 0) return fail_with(EINVAL, -1);
   static_cast<Id*>(id)->state = Id::State::kListening;
+  static_cast<Id*>(id)->backlog = backlog > 0 ? std::min(backlog, kMaxBacklog) : kMaxBacklog;
   return 0;
 }
 
@@ -314,6 +383,7 @@ int rdma_resolve_addr(rdma_cm_id* id, sockaddr* src_addr, sockaddr* dst_addr, in
 }
 
 int rdma_resolve_route(rdma_cm_id* id, int /*timeout_ms*/) {
+  note_slow_call(__func__);
   return perform(id, [](Id& self) {
     tell(self, RDMA_CM_EVENT_ROUTE_RESOLVED);
     return 0;
@@ -323,27 +393,20 @@ int rdma_resolve_route(rdma_cm_id* id, int /*timeout_ms*/) {
 int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
   if (!is_valid(*conn_param, kRequestBytes)) return fail_with(EINVAL, -1);
   return perform(id, [&](Id& self) {
+    if (self.state != Id::State::kIdle) return fail_with(EINVAL, -1);
     const auto bound = manager().ports.find(ntohs(port_of(self.route.addr.dst_storage)));
     if (bound == manager().ports.end() || bound->second->state != Id::State::kListening) {
+      if (quirks.link == Link::kIwarp) return fail_with(ECONNREFUSED, -1);
       tell(self, RDMA_CM_EVENT_REJECTED, kNoListener);
-      return 0;
+    } else if (quirks.stale_connections > 0) {
+      --quirks.stale_connections;
+      self.state = Id::State::kEnded;
+      tell(self, RDMA_CM_EVENT_REJECTED, kStaleConnection);
+    } else if (!quirks.drops_past_backlog || !is_past_backlog(*bound->second)) {
+      if (quirks.link == Link::kIwarp) self.iwarp_pair = QueuePair::find(conn_param->qp_num);
+      if (self.iwarp_pair) self.iwarp_pair->is_in_iwarp_handshake = true;
+      send_request(self, *bound->second, *conn_param);
     }
-    Id& listener = *bound->second;
-    Id& requested = *new Id();
-    requested.channel = listener.channel;
-    requested.context = listener.context;
-    requested.ps = listener.ps;
-    requested.route.addr.src_storage = self.route.addr.dst_storage;
-    requested.route.addr.dst_storage = self.route.addr.src_storage;
-    attach_to_device(requested);
-    requested.peer_queue_pair = self.qp != nullptr ? self.qp->qp_num : conn_param->qp_num;
-    requested.peer = &self;
-    self.peer = &requested;
-    self.state = requested.state = Id::State::kSettingUp;
-
-    auto event = make_event(requested, RDMA_CM_EVENT_CONNECT_REQUEST, 0, conn_param);
-    event->listen_id = &listener;
-    deliver(*listener.channel, std::move(event));
     return 0;
   });
 }
@@ -354,12 +417,14 @@ int rdma_accept(rdma_cm_id* id, rdma_conn_param* conn_param) {
     if (self.state != Id::State::kSettingUp) return fail_with(EINVAL, -1);
     Id& connector = *self.peer;
     connector.peer_queue_pair = self.qp != nullptr ? self.qp->qp_num : conn_param->qp_num;
-    if (self.qp != nullptr) make_ready_to_send(self);
-    if (connector.qp == nullptr) {
+    connector.peer_options = self.own_options;
+    if (quirks.link == Link::kIwarp) self.iwarp_pair = QueuePair::find(conn_param->qp_num);
+    if (self.qp != nullptr) make_ready_to_send(*self.qp, self);
+    if (connector.qp == nullptr && !connector.iwarp_pair) {
       tell(connector, RDMA_CM_EVENT_CONNECT_RESPONSE, 0, conn_param);
       return 0;
     }
-    make_ready_to_send(connector);
+    make_ready_to_send(connector.qp != nullptr ? *connector.qp : *connector.iwarp_pair, connector);
     tell(connector, RDMA_CM_EVENT_ESTABLISHED, 0, conn_param);
     establish(connector);
     return 0;
@@ -371,6 +436,16 @@ int rdma_establish(rdma_cm_id* id) {
   auto& self = static_cast<Id&>(*id);
   if (self.state != Id::State::kSettingUp) return fail_with(EINVAL, -1);
   establish(self);
+  return 0;
+}
+
+int rdma_notify(rdma_cm_id* id, ibv_event_type event) {
+  const std::scoped_lock lock(manager().mutex);
+  auto& self = static_cast<Id&>(*id);
+  if (event != IBV_EVENT_COMM_EST || self.state != Id::State::kEstablished)
+    return fail_with(EINVAL, -1);
+  if (!std::exchange(self.awaits_ready_to_use, false)) return fail_with(EISCONN, -1);
+  tell(self, RDMA_CM_EVENT_ESTABLISHED);
   return 0;
 }
 
@@ -389,7 +464,9 @@ int rdma_reject(rdma_cm_id* id, const void* private_data, std::uint8_t private_d
 int rdma_disconnect(rdma_cm_id* id) {
   const std::scoped_lock lock(manager().mutex);
   auto& self = static_cast<Id&>(*id);
+  WEIR_ASSERT(!self.is_in_iwarp_handshake());
   if (self.state != Id::State::kEstablished) return fail_with(EINVAL, -1);
+  if (self.iwarp_pair) self.iwarp_pair->deliver_bytes_left_to_tcp();
   part(self);
   tell(self, RDMA_CM_EVENT_DISCONNECTED);
   return 0;
@@ -398,7 +475,11 @@ int rdma_disconnect(rdma_cm_id* id) {
 int rdma_init_qp_attr(rdma_cm_id* id, ibv_qp_attr* qp_attr, int* qp_attr_mask) {
   const std::scoped_lock lock(manager().mutex);
   qp_attr->dest_qp_num = static_cast<Id*>(id)->peer_queue_pair;
+  qp_attr->ah_attr.grh.traffic_class = static_cast<Id*>(id)->traffic_class;
+  qp_attr->timeout = kPathTimeoutExponent;
   *qp_attr_mask = IBV_QP_STATE;
+  if (qp_attr->qp_state == IBV_QPS_RTR) *qp_attr_mask |= IBV_QP_AV;
+  if (qp_attr->qp_state == IBV_QPS_RTS) *qp_attr_mask |= IBV_QP_TIMEOUT;
   return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "core/transport/assert.h"
 #include "props/stand_in/device.h"
 #include "props/stand_in/queue_pair.h"
+#include "props/stand_in/quirks.h"
 
 #undef ibv_reg_mr
 
@@ -38,6 +39,8 @@ bool may_access(const ibv_pd* domain, std::uint32_t key, std::uint64_t address,
          address - slot.start <= slot.length - length;
 }
 
+unsigned rights_of_region(std::uint32_t key) { return slots[key % kSlots].rights; }
+
 extern "C" {
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
@@ -56,6 +59,7 @@ int ibv_dealloc_pd(ibv_pd* pd) {
 }
 
 ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, std::size_t length, int access) {
+  note_slow_call(__func__);
   const bool only_peer_writes =
       (access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)) == IBV_ACCESS_REMOTE_WRITE;
   const bool needs_atomics = (access & IBV_ACCESS_REMOTE_ATOMIC) != 0;  // The device has none.

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "core/transport/assert.h"
 #include "props/stand_in/memory.h"
 #include "props/stand_in/quirks.h"
 
@@ -17,6 +18,14 @@ struct Directory {
   std::mutex mutex;
   std::map<std::uint32_t, std::shared_ptr<QueuePair>> pairs;
   std::uint32_t last_number = 1;
+
+  std::uint32_t choose_number() {
+    if (!quirks.reuses_numbers) return ++last_number;
+    std::uint32_t number = 2;
+    while (pairs.contains(number)) ++number;
+    last_number = std::max(last_number, number);
+    return number;
+  }
 };
 
 Directory& directory() {
@@ -30,7 +39,9 @@ std::span<const ibv_sge> pieces_of(const ibv_send_wr& request) {
   return {request.sg_list, static_cast<std::size_t>(request.num_sge)};
 }
 
-bool is_inline(const ibv_send_wr& request) { return (request.send_flags & IBV_SEND_INLINE) != 0; }
+bool is_inline(const ibv_send_wr& request) {
+  return (request.send_flags & IBV_SEND_INLINE) != 0 && !quirks.ignores_inline_flag;
+}
 
 std::uint32_t length_of(std::span<const ibv_sge> pieces) {
   std::uint32_t length = 0;
@@ -74,12 +85,19 @@ QueuePair::QueuePair(ibv_pd& domain, const ibv_qp_init_attr& attributes, std::ui
   ++queue_of(recv_cq).work_queues;
 }
 
+std::shared_ptr<QueuePair> QueuePair::find(std::uint32_t number) {
+  const std::scoped_lock lock(directory().mutex);
+  const auto found = directory().pairs.find(number);
+  return found == directory().pairs.end() ? nullptr : found->second;
+}
+
 int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
   int error = 0;
   const Clock::time_point start = device_time();
   {
     const std::scoped_lock lock(send_lock_);
     due_ = start + timing.post + timing.completion;
+    ibv_sge inherited{};
     for (ibv_send_wr* request = first; request != nullptr; request = request->next) {
       error = check(*request);
       if (error != 0) {
@@ -87,7 +105,12 @@ int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
         break;
       }
       ++sends_posted_;
-      if (!waiting_.empty() || !try_to_finish(*request, pieces_of(*request))) put_off(*request);
+      Pieces pieces = pieces_of(*request);
+      if (quirks.inherits_lengths && pieces.empty()) pieces = {&inherited, 1};
+      if (quirks.inherits_lengths) inherited.length = length_of(pieces);
+      if (!waiting_.empty() || !try_to_finish(*request, pieces)) {
+        waiting_.push_back(keep(*request, pieces, is_inline(*request)));
+      }
     }
   }
   if (state_.load(std::memory_order_relaxed) == IBV_QPS_ERR) resume_peer();
@@ -98,11 +121,13 @@ int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
 int QueuePair::check(const ibv_send_wr& request) const {
   const ibv_qp_state now = state_;
   if (now == IBV_QPS_ERR && quirks.refuses_posts_in_error) return -EINVAL;
-  const bool is_known = request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
-                        request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_SEND;
+  const bool is_known =
+      (request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM && quirks.link != Link::kIwarp) ||
+      request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_SEND;
   if ((now != IBV_QPS_RTS && now != IBV_QPS_ERR) || !is_known ||
       pieces_of(request).size() > limits_.max_send_sge ||
-      (is_inline(request) && length_of(pieces_of(request)) > limits_.max_inline_data)) {
+      (is_inline(request) && length_of(pieces_of(request)) >
+                                 std::min(limits_.max_inline_data, quirks.most_inline_posted))) {
     return EINVAL;
   }
   return sends_posted_ - sends_retired_ < limits_.max_send_wr ? 0 : ENOMEM;
@@ -117,6 +142,9 @@ bool QueuePair::try_to_finish(const ibv_send_wr& request, Pieces pieces) {
     status = IBV_WC_WR_FLUSH_ERR;
   } else if (!is_inline(request) && !std::ranges::all_of(pieces, is_readable)) {
     status = IBV_WC_LOC_PROT_ERR;
+  } else if (quirks.leaves_bytes_to_tcp) {
+    left_to_tcp_.push_back(keep(request, pieces, true));
+    status = IBV_WC_SUCCESS;
   } else {
     status = peer_ ? peer_->respond(request, pieces, due_) : IBV_WC_RETRY_EXC_ERR;
     if (!status) return false;
@@ -126,12 +154,13 @@ bool QueuePair::try_to_finish(const ibv_send_wr& request, Pieces pieces) {
   const bool failed = *status != IBV_WC_SUCCESS;
   if (failed || signals_all_ || (request.send_flags & IBV_SEND_SIGNALED) != 0) {
     ibv_wc completion = with_status(*status);
-    completion.wr_id = request.wr_id;
     if (!failed) {
       completion.opcode = request.opcode == IBV_WR_SEND ? IBV_WC_SEND : IBV_WC_RDMA_WRITE;
     }
-    completion.qp_num = qp_num;
-    queue_of(send_cq).push(completion, due_, sends_retired_, sends_finished_);
+    complete_send(request.wr_id, completion, sends_finished_);
+    unreported_.clear();
+  } else if (quirks.flushes_in_software) {
+    unreported_.push_back(request.wr_id);
   }
   if (failed) {
     const std::scoped_lock lock(receive_lock_);
@@ -140,16 +169,37 @@ bool QueuePair::try_to_finish(const ibv_send_wr& request, Pieces pieces) {
   return true;
 }
 
-void QueuePair::put_off(const ibv_send_wr& request) {
-  Waiting& kept = waiting_.emplace_back(Waiting{request, {}, {}});
-  if (!is_inline(request)) {
-    std::ranges::copy(pieces_of(request), kept.pieces.begin());
-    return;
+QueuePair::Waiting QueuePair::keep(const ibv_send_wr& request, Pieces pieces, bool copies_data) {
+  Waiting kept{request, {}, {}};
+  if (!copies_data) {
+    std::ranges::copy(pieces, kept.pieces.begin());
+    return kept;
   }
-  const std::uint32_t length = length_of(pieces_of(request));
+  const std::uint32_t length = length_of(pieces);
   kept.inline_data.resize(length);
   kept.pieces[0] = {reinterpret_cast<std::uintptr_t>(kept.inline_data.data()), length, 0};
-  gather(pieces_of(request), kept.pieces[0].addr);
+  gather(pieces, kept.pieces[0].addr);
+  return kept;
+}
+
+inline void QueuePair::complete_send(std::uint64_t id, ibv_wc completion, std::uint64_t count) {
+  completion.wr_id = id;
+  completion.qp_num = qp_num;
+  queue_of(send_cq).push(completion, due_, sends_retired_, count);
+}
+
+void QueuePair::flush_in_software() {
+  std::uint64_t count = sends_finished_ - unreported_.size();
+  for (const std::uint64_t id : std::exchange(unreported_, {})) {
+    complete_send(id, with_status(IBV_WC_WR_FLUSH_ERR), ++count);
+  }
+}
+
+void QueuePair::deliver_bytes_left_to_tcp() {
+  const std::scoped_lock lock(send_lock_);
+  for (const Waiting& each : std::exchange(left_to_tcp_, {})) {
+    if (peer_ && state_ != IBV_QPS_ERR) peer_->respond(each.request, each.pieces, due_);
+  }
 }
 
 void QueuePair::finish_waiting() {
@@ -184,8 +234,10 @@ std::optional<ibv_wc_status> QueuePair::respond(const ibv_send_wr& request, Piec
     completion.opcode = IBV_WC_RECV;
   } else {
     const auto& target = request.wr.rdma;
-    if (completion.byte_len != 0 && !may_access(pd, target.rkey, target.remote_addr,
-                                                completion.byte_len, IBV_ACCESS_REMOTE_WRITE)) {
+    const bool is_checked =
+        completion.byte_len != 0 || (quirks.refuses_key_zero && target.rkey == 0);
+    if (is_checked && !may_access(pd, target.rkey, target.remote_addr, completion.byte_len,
+                                  IBV_ACCESS_REMOTE_WRITE)) {
       enter_error_state();
       return IBV_WC_REM_ACCESS_ERR;
     }
@@ -246,6 +298,7 @@ int QueuePair::move_to(ibv_qp_state next, std::shared_ptr<QueuePair> peer) {
       const std::scoped_lock inner_lock(receive_lock_);
       const ibv_qp_state now = state_;
       if (next == IBV_QPS_ERR) {
+        flush_in_software();
         enter_error_state();
       } else if (next <= IBV_QPS_RTS && (next == now + 1 || (next == now && now != IBV_QPS_RTR))) {
         state_ = next;
@@ -284,12 +337,17 @@ void QueuePair::wait_for_copies() {
   const std::scoped_lock inner_lock(receive_lock_);
 }
 
+PathSettings settings_of_queue_pair(std::uint32_t number) {
+  return QueuePair::find(number)->settings;
+}
+
 extern "C" {
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
+  note_slow_call(__func__);
   if (quirks.refuses_queue_pairs) return nullptr;
   ibv_qp_cap& wanted = qp_init_attr->cap;
-  if (qp_init_attr->qp_type != IBV_QPT_RC || wanted.max_inline_data > kMaxInlineBytes ||
+  if (qp_init_attr->qp_type != IBV_QPT_RC || wanted.max_inline_data > quirks.most_inline_granted ||
       std::max(wanted.max_send_wr, wanted.max_recv_wr) > kMaxQueueDepth ||
       wanted.max_send_sge > kMaxScatterEntries || wanted.max_recv_sge > 1) {
     return fail_with(EINVAL, nullptr);
@@ -300,25 +358,39 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   }
   auto& domain = static_cast<Domain&>(*pd);
   const std::scoped_lock lock(directory().mutex, domain.mutex);
-  const auto pair = std::make_shared<QueuePair>(*pd, *qp_init_attr, ++directory().last_number);
+  const auto pair = std::make_shared<QueuePair>(*pd, *qp_init_attr, directory().choose_number());
   directory().pairs[pair->qp_num] = pair;
   domain.pairs.insert(pair.get());
   return pair.get();
 }
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
+  note_slow_call(__func__);
+  auto& pair = static_cast<QueuePair&>(*qp);
+  if ((attr_mask & IBV_QP_AV) != 0) pair.settings.traffic_class = attr->ah_attr.grh.traffic_class;
+  if ((attr_mask & IBV_QP_TIMEOUT) != 0) pair.settings.timeout_exponent = attr->timeout;
   if ((attr_mask & IBV_QP_STATE) == 0) return 0;
-  std::shared_ptr<QueuePair> peer;
-  if (attr->qp_state == IBV_QPS_RTR) {
-    const std::scoped_lock lock(directory().mutex);
-    const auto found = directory().pairs.find(attr->dest_qp_num);
-    if (found != directory().pairs.end()) peer = found->second;
-  }
-  return static_cast<QueuePair*>(qp)->move_to(attr->qp_state, std::move(peer));
+  return pair.move_to(attr->qp_state,
+                      attr->qp_state == IBV_QPS_RTR ? QueuePair::find(attr->dest_qp_num) : nullptr);
+}
+
+int ibv_query_ece(ibv_qp* qp, ibv_ece* ece) {
+  if (quirks.ece_options == 0) return EOPNOTSUPP;
+  *ece = {quirks.vendor_id, static_cast<QueuePair*>(qp)->settings.ece_options, 0};
+  return 0;
+}
+
+int ibv_set_ece(ibv_qp* qp, ibv_ece* ece) {
+  if (quirks.ece_options == 0) return EOPNOTSUPP;
+  if (ece->vendor_id != quirks.vendor_id) return EINVAL;
+  ece->options = static_cast<QueuePair*>(qp)->settings.ece_options &= ece->options;
+  return 0;
 }
 
 int ibv_destroy_qp(ibv_qp* qp) {
   auto* pair = static_cast<QueuePair*>(qp);
+  note_slow_call(__func__);
+  WEIR_ASSERT(!pair->is_in_iwarp_handshake);
   pair->destroy();
   auto& domain = static_cast<Domain&>(*qp->pd);
   const std::scoped_lock lock(directory().mutex, domain.mutex);
@@ -327,7 +399,12 @@ int ibv_destroy_qp(ibv_qp* qp) {
   return 0;
 }
 
-ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* /*qp*/) { return nullptr; }
+ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
+  std::unique_ptr<RequestBuilder>& builder = static_cast<QueuePair*>(qp)->builder;
+  if (!builder && quirks.builder != Builder::kAbsent)
+    builder = std::make_unique<RequestBuilder>(*qp);
+  return builder.get();
+}
 
 }  // extern "C"
 

@@ -12,8 +12,10 @@
 #include <span>
 #include <vector>
 
+#include "props/stand_in/builder.h"
 #include "props/stand_in/completions.h"
 #include "props/stand_in/device.h"
+#include "props/stand_in/quirks.h"
 #include "props/stand_in/spin_lock.h"
 
 namespace weir::stand_in {
@@ -26,6 +28,9 @@ class QueuePair : public ibv_qp {
  public:
   QueuePair(ibv_pd& domain, const ibv_qp_init_attr& attributes, std::uint32_t number);
 
+  // Null if there is none.
+  static std::shared_ptr<QueuePair> find(std::uint32_t number);
+
   int post(ibv_send_wr* first, ibv_send_wr** refused);
   int post(ibv_recv_wr* first, ibv_recv_wr** refused);
 
@@ -35,6 +40,15 @@ class QueuePair : public ibv_qp {
 
   // Returns once no copy that was under way touches this end's memory.
   void wait_for_copies();
+
+  // For Quirks::leaves_bytes_to_tcp.
+  void deliver_bytes_left_to_tcp();
+
+  // Only the thread that sets the queue pair up uses these.
+  PathSettings settings{.ece_options = quirks.ece_options};
+  std::unique_ptr<RequestBuilder> builder;
+
+  std::atomic<bool> is_in_iwarp_handshake = false;
 
  private:
   using Pieces = std::span<const ibv_sge>;
@@ -53,7 +67,9 @@ class QueuePair : public ibv_qp {
   // These need the send lock.
   [[nodiscard]] int check(const ibv_send_wr& request) const;
   bool try_to_finish(const ibv_send_wr& request, Pieces pieces);
-  void put_off(const ibv_send_wr& request);
+  static Waiting keep(const ibv_send_wr& request, Pieces pieces, bool copies_data);
+  void complete_send(std::uint64_t id, ibv_wc completion, std::uint64_t count);
+  void flush_in_software();
   void finish_waiting();
 
   // The peer's outcome, or nothing if it is not ready.
@@ -77,6 +93,8 @@ class QueuePair : public ibv_qp {
   Retired sends_retired_ = 0;
   Clock::time_point due_;  // For the completions of the last post.
   std::deque<Waiting> waiting_;
+  std::vector<Waiting> left_to_tcp_;
+  std::vector<std::uint64_t> unreported_;  // The ids, for Quirks::flushes_in_software.
 
   SpinLock receive_lock_;
   std::vector<Receive> receives_;  // A power of two of them.

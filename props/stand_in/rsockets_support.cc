@@ -8,8 +8,6 @@
 #include "props/stand_in/device.h"
 #include "props/stand_in/manager.h"
 
-#undef ibv_query_port
-
 namespace weir::stand_in {
 namespace {
 
@@ -62,7 +60,6 @@ int rdmacore44_0_set_fd_nonblock(int fd, bool nonblocking) {
 ibv_ah* ibv_create_ah(ibv_pd*, ibv_ah_attr*) { return fail_with(EOPNOTSUPP, nullptr); }
 int ibv_destroy_ah(ibv_ah*) { return EOPNOTSUPP; }
 int ibv_query_gid(ibv_context*, std::uint8_t, int, ibv_gid*) { return fail_with(EOPNOTSUPP, -1); }
-int ibv_query_port(ibv_context*, std::uint8_t, _compat_ibv_port_attr*) { return EOPNOTSUPP; }
 
 }  // extern "C"
 
