@@ -31,8 +31,13 @@ Driver Driver::of(std::uint32_t vendor_id) {
     case 0x62'6d74:  // siw
       return {.max_inline_bytes = kAsGranted, .chains_empty_requests = true};
 
-    // MANA is among the rest. It grants any inline size, and then takes the pointer for an address
-    // in registered memory.
+    // MANA, which names no vendor in Linux 6.12. It grants any inline size, and then takes the
+    // pointer for an address in registered memory. Up to rdma-core 56 it hands the adapter a
+    // receive with no entry, which that does not take.
+    case 0:
+    case 0x1414:
+      return {.needs_receive_entry = true};
+
     default:
       return {};
   }

@@ -14,6 +14,7 @@ struct Driver {
   bool flushes_exactly = false;
   // In one call of ibv_post_send, a request with no data may follow one that has some.
   bool chains_empty_requests = false;
+  bool needs_receive_entry = false;  // A scatter entry, even in a receive of no bytes.
 };
 
 }  // namespace weir::verbs

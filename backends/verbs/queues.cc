@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 #include "backends/verbs/failures.h"
 #include "backends/verbs/posting.h"
@@ -28,11 +29,12 @@ constexpr Error kConnectionEnded{
     std::errc::connection_reset,
     "the RDMA connection has ended, so bytes may be lost; check the link and the peer"};
 
-// Batch has checked every argument, so what is invalid is the queue pair's state. cxgb4 refuses a
-// post in the error state, where others flush it, and it negates the errno.
+// Batch has checked every argument, so what is invalid is the queue pair's state. Some refuse a
+// post in the error state, where others flush it: cxgb4 with -EINVAL, and erdma with -EIO.
 [[gnu::cold]] Error post_failure(int result) {
   const int number = std::abs(result);
-  return number == EINVAL ? kConnectionEnded : failure(number, transport::kDeviceFailed);
+  if (number == EINVAL || result == -EIO) return kConnectionEnded;
+  return failure(number, transport::kDeviceFailed);
 }
 
 Status status_of(int posted) { return posted == 0 ? Status{} : post_failure(posted); }
@@ -40,6 +42,14 @@ Status status_of(int posted) { return posted == 0 ? Status{} : post_failure(post
 ibv_qp_type type_of(Service service) {
   if (service == Service::kReliable) return IBV_QPT_RC;
   return service == Service::kUnreliable ? IBV_QPT_UC : IBV_QPT_UD;
+}
+
+// The entry is the one that MANA's later providers add by themselves.
+[[gnu::cold]] void give_each_an_entry(std::span<ibv_recv_wr> requests) {
+  for (ibv_recv_wr& request : requests) {
+    if (std::exchange(request.num_sge, 1) == 0)
+      *request.sg_list = {.addr = 1, .length = 0, .lkey = 0};
+  }
 }
 
 // Only what will be posted is named, since mlx5 sizes every slot for the largest verb.
@@ -68,6 +78,7 @@ Result<Queues> Queues::create(Device& device, const CompletionQueue& completions
   queues.completions_ = completions.queue();
   queues.service_ = service;
   queues.has_atomics_ = limits.has_atomics;
+  queues.needs_receive_entry_ = driver.needs_receive_entry;
   queues.takes_any_chain_ = driver.chains_empty_requests && service != Service::kDatagram;
   transport::QueueSizes& sizes = queues.sizes_;
   sizes = {.send_depth = std::clamp(wanted.send_depth, 1U, limits.max_queue_depth),
@@ -181,6 +192,9 @@ Status Queues::post_receives(std::span<const transport::Receive> receives) {
                      .next = i + 1 < count ? &requests[i + 1] : nullptr,
                      .sg_list = &entries[i],
                      .num_sge = buffer.length != 0 ? 1 : 0};
+    }
+    if (needs_receive_entry_) [[unlikely]] {
+      give_each_an_entry(std::span(requests).first(count));
     }
     ibv_recv_wr* refused = nullptr;
     if (const int error = ibv_post_recv(pair_.get(), requests.data(), &refused)) {

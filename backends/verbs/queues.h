@@ -56,6 +56,7 @@ class Queues {
   transport::QueueSizes sizes_;
   transport::Service service_{};
   bool has_atomics_ = false;
+  bool needs_receive_entry_ = false;
   bool takes_any_chain_ = false;  // Of a Batch, in one call of ibv_post_send.
 };
 

@@ -77,6 +77,13 @@ weir_test(
 # A process of its own, because the quirks would reach the thread of verbs_stack().
 weir_test(
     name = "backend_test",
+    srcs = [
+        "backend_drivers_test.cc",
+        "backend_fixture.h",
+        "backend_set_up_test.cc",
+        "backend_test.cc",
+    ],
+    tags = ["threads"],
     deps = [
         ":stand_in",
         "//backends/linux:runtime",

@@ -120,7 +120,8 @@ int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
 
 int QueuePair::check(const ibv_send_wr& request) const {
   const ibv_qp_state now = state_;
-  if (now == IBV_QPS_ERR && quirks.refuses_posts_in_error) return -EINVAL;
+  if (now == IBV_QPS_ERR && quirks.answer_to_posts_in_error != 0)
+    return quirks.answer_to_posts_in_error;
   const bool is_known =
       (request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM && quirks.link != Link::kIwarp) ||
       request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_SEND;
@@ -256,7 +257,8 @@ int QueuePair::post(ibv_recv_wr* first, ibv_recv_wr** refused) {
   for (ibv_recv_wr* request = first; request != nullptr; request = request->next) {
     if (state_ == IBV_QPS_RESET || request->num_sge > 1) error = EINVAL;
     if (receives_posted_ - receives_retired_ == limits_.max_recv_wr) error = ENOMEM;
-    if (state_ == IBV_QPS_ERR && quirks.refuses_posts_in_error) error = -EINVAL;
+    if (request->num_sge == 0 && quirks.needs_receive_entry) error = EINVAL;
+    if (state_ == IBV_QPS_ERR && error == 0) error = quirks.answer_to_posts_in_error;
     if (error != 0) {
       *refused = request;
       break;

@@ -39,10 +39,11 @@ struct Quirks {
   std::uint32_t most_inline_posted = 512;  // Whatever was granted, as on hns.
   bool ignores_inline_flag = false;        // As MANA does.
   bool inherits_lengths = false;  // In a chain, an empty request does so and fails, as on bnxt_re.
-  bool refuses_key_zero = false;  // Even for a write of no bytes.
+  bool needs_receive_entry = false;  // Even for no bytes, as MANA does.
+  bool refuses_key_zero = false;     // Even for a write of no bytes.
 
-  bool refuses_posts_in_error = false;  // With -EINVAL, as cxgb4 does.
-  bool flushes_in_software = false;     // So also the unsignalled requests that succeeded last.
+  int answer_to_posts_in_error = 0;  // cxgb4 refuses them with -EINVAL, and erdma with -EIO.
+  bool flushes_in_software = false;  // So also the unsignalled requests that succeeded last.
   // A request completes at once, but arrives only with rdma_disconnect. The error state drops it.
   bool leaves_bytes_to_tcp = false;
 
