@@ -86,6 +86,10 @@ class Card final : public sc_core::sc_module, public Adapter {
     contexts_.queue_pairs.remove(qpn);
   }
 
+  [[nodiscard]] bool has_failed(std::uint32_t qpn) const override {
+    return contexts_.queue_pairs.find(qpn)->state == QueuePairContext::State::kError;
+  }
+
   [[nodiscard]] bool is_drained(std::uint32_t qpn) const override {
     const QueuePairContext& qp = *contexts_.queue_pairs.find(qpn);
     return qp.requester.requests.empty() && qp.requester.fetched == qp.layout.record->send_blocks;

@@ -41,6 +41,14 @@ struct QueuePairLayout {
   Service service = Service::kReliable;
   std::uint32_t fetch_depth = 0;  // How many of the peer's reads and atomics it serves at once.
   std::uint32_t queue_key = 0;    // That a datagram must bring.
+  bool flushes_exactly = true;
+};
+
+// In the encodings of ibv_qp_attr. A request that finds no receive is tried for ever.
+struct RetryAttributes {
+  std::uint8_t timeout = 0;  // 4.096 us times two to this power, or never if 0.
+  std::uint8_t retry_count = 0;
+  std::uint8_t min_rnr_timer = 0;  // What its RNR NAKs ask the peer to wait.
 };
 
 struct Route {
@@ -49,14 +57,15 @@ struct Route {
   std::uint32_t send_psn;
   std::uint32_t receive_psn;
   std::uint32_t fetches_in_flight = 1;  // At least 1, and no more than the peer serves.
+  RetryAttributes retry{};
 };
 
 class Adapter {
  public:
   virtual ~Adapter() = default;
 
-  // Firmware commands, which take no time. Those that take memory away from the adapter first let
-  // its writes in flight land.
+  // Firmware commands, whose time their caller takes. Those that take memory away from the adapter
+  // first let its writes in flight land.
   virtual std::uint32_t register_memory(std::span<std::byte> bytes, std::uint32_t domain,
                                         HostMemory::Use allowed) = 0;
   virtual void deregister_memory(std::uint32_t key) = 0;
@@ -67,6 +76,8 @@ class Adapter {
   virtual void connect_queue_pair(std::uint32_t qpn, const Route& route) = 0;
   virtual void fail_queue_pair(std::uint32_t qpn) = 0;  // What succeeded is then in the CQ.
   virtual void destroy_queue_pair(std::uint32_t qpn) = 0;
+
+  [[nodiscard]] virtual bool has_failed(std::uint32_t qpn) const = 0;
 
   // Whether every request that was posted has been acknowledged, or has failed.
   [[nodiscard]] virtual bool is_drained(std::uint32_t qpn) const = 0;

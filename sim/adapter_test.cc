@@ -203,13 +203,58 @@ TEST_F(AdapterTest, SilentPeerExhaustsTheRetriesAndTheRestIsFlushed) {
   request.signalled = false;
   a.post(request);
   a.post(request);
-  run_for(850 * kMillisecond);
+  run_for(3700 * kMillisecond);
   EXPECT_TRUE(a.poll().empty());
   run_for(100 * kMillisecond);
   EXPECT_EQ(poll_syndromes(a), (Syndromes{MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR, kFlushed}));
   a.post(request);
   settle();
   EXPECT_EQ(poll_syndromes(a), Syndromes{kFlushed});
+}
+
+// How often a request is sent into a cut link, and about when it has failed.
+std::pair<std::uint64_t, Picoseconds> give_up(RetryAttributes retry, const Profile& profile = {},
+                                              const Adversity& adversity = {}) {
+  TestRig rig(1, retry, profile);
+  rig.environment.set_adversity(adversity);
+  rig.fabric.set_link_up(1, false);
+  rig.a.post(rig.write(8));
+  for (int i = 0; i < 10'000 && rig.a.poll().empty(); ++i) rig.run_for(10 * kMicrosecond);
+  return {rig.a.adapter.counters().packets, rig.environment.now()};
+}
+
+TEST(Retries, TheQueuePairsAttributesSetTheWaitAndTheCount) {
+  const auto [packets, time] = give_up({.timeout = 8, .retry_count = 2});
+  EXPECT_EQ(packets, 3U);
+  EXPECT_NEAR(static_cast<double>(time) / kMicrosecond, 3 * 4.096 * 256, 15);
+  EXPECT_EQ(give_up({.timeout = 0, .retry_count = 2}).first, 1U);
+}
+
+TEST(Retries, AProfileMayFixThemAsSomeAdaptersDo) {
+  Profile profile;
+  profile.retry.ack_timeout = 100 * kMicrosecond;
+  profile.retry.tries = 5;
+  const auto [packets, time] = give_up({.timeout = 8, .retry_count = 2}, profile);
+  EXPECT_EQ(packets, 5U);
+  EXPECT_NEAR(static_cast<double>(time) / kMicrosecond, 500, 15);
+}
+
+TEST(Retries, TheAdversarysEarlyResendsUseUpNone) {
+  const auto [packets, time] = give_up({.timeout = 11, .retry_count = 1}, {}, {.spurious_wake = 1});
+  EXPECT_EQ(packets, 3U + 2);
+  EXPECT_NEAR(static_cast<double>(time) / kMicrosecond, 262 * (1 + 4 + 16) + 2 * 4.096 * 2048, 20);
+}
+
+TEST(Retries, AnRnrNakCarriesTheRespondersTimer) {
+  for (const auto& [code, microseconds] : std::initializer_list<std::pair<std::uint8_t, int>>{
+           {1, 10}, {2, 20}, {3, 30}, {16, 2560}, {31, 491'520}, {0, 655'360}}) {
+    TestRig rig(1, {17, 6, code});
+    rig.a.post(inlined(rig.write(8)));
+    rig.run_for(microseconds * kMicrosecond);
+    EXPECT_EQ(rig.b.adapter.counters().rnr_naks, 1U) << microseconds;
+    rig.run_for(5 * kMicrosecond);
+    EXPECT_EQ(rig.b.adapter.counters().rnr_naks, 2U) << microseconds;
+  }
 }
 
 TEST_F(AdapterTest, BadLocalKeyFailsAfterEarlierRequestsSucceed) {

@@ -1,6 +1,7 @@
 #include "sim/completion_writer.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace weir::sim {
 
@@ -13,6 +14,13 @@ void CompletionWriter::complete_request(QueuePairContext& qp, Syndrome syndrome)
   if (checksum(qp.layout.send_ring, wqe.index * mlx5::kBlockBytes, wqe.bytes) != wqe.checksum) {
     environment_.report_violation(contexts_.host, "qp {}: WQE {} was overwritten while live",
                                   qp.number, wqe.index);
+  }
+  if (syndrome != Syndrome::kNone) {
+    flush_unreported(qp);
+  } else if (wqe.signalled) {
+    requester.unreported.clear();
+  } else if (!qp.layout.flushes_exactly) {
+    requester.unreported.push_back(wqe.index);
   }
   if (wqe.signalled || syndrome != Syndrome::kNone) {
     const CqeOpcode opcode =
@@ -27,6 +35,14 @@ void CompletionWriter::complete_request(QueuePairContext& qp, Syndrome syndrome)
   if (wqe.is_fetch()) requester.fetches.pop();
   requester.requests.pop();
   ++requester.retired;
+}
+
+// A provider that flushes in software knows only what CQEs have told it.
+void CompletionWriter::flush_unreported(QueuePairContext& qp) {
+  for (const std::uint16_t index : std::exchange(qp.requester.unreported, {})) {
+    enqueue({qp.number, 0, 0, index, CqeOpcode::kRequestError, {}, Syndrome::kFlushed},
+            qp.requester.completions_held_until);
+  }
 }
 
 void CompletionWriter::complete_receive(QueuePairContext& qp, CqeOpcode opcode, std::uint32_t bytes,
@@ -52,6 +68,7 @@ void CompletionWriter::fail(QueuePairContext& qp) {
     environment_.log(contexts_.host, "qp {} enters the error state", qp.number);
   }
   qp.state = QueuePairContext::State::kError;
+  flush_unreported(qp);
   while (!qp.requester.requests.empty()) complete_request(qp, Syndrome::kFlushed);
   while (qp.has_receive()) fail_receive(qp, Syndrome::kFlushed);
 }

@@ -44,6 +44,7 @@ class CompletionWriter final : public Stage {
   };
 
   Picoseconds step() override;
+  void flush_unreported(QueuePairContext& qp);
   void enqueue(const Completion& completion, Picoseconds& held_until);
   void write(const Completion& completion);
   void log(const Completion& completion) const;

@@ -22,6 +22,8 @@ struct Request {
 // PSNs are kept here without wrapping: acked_psn <= next_psn <= end_psn, and
 // acked_psn <= sent_psn <= end_psn.
 struct Requester {
+  enum class Wait : std::uint8_t { kForAck, kToResendEarly, kAfterRnrNak };
+
   std::uint16_t announced = 0;  // Blocks that doorbells have told of.
   std::uint16_t fetched = 0;    // Blocks decoded.
 
@@ -36,12 +38,18 @@ struct Requester {
 
   std::uint32_t epoch = 0;  // Going back starts a new one, and drops the old one's unsent packets.
   std::uint32_t retries = 0;
+  std::uint32_t early_resends = 0;  // Like retries, since the last answer.
   bool awaits_turn = false;
   bool has_gone_back = false;  // Since the last progress.
-  bool backs_off = false;      // After an RNR NAK, until the deadline.
+  Wait wait = Wait::kForAck;   // Until the deadline.
   Picoseconds deadline = kNoTime;
   Picoseconds timer = kNoTime;  // When the deadline is next looked at.
   Picoseconds completions_held_until = 0;
+
+  // Unsignalled WQEs that succeeded since the last CQE, if the flush is not exact.
+  std::vector<std::uint16_t> unreported;
+
+  [[nodiscard]] std::uint32_t silences() const { return retries + early_resends; }
 
   Request& numbered(std::uint64_t number) { return requests[number - retired]; }
 

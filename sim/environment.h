@@ -40,7 +40,11 @@ class Environment {
   [[nodiscard]] Picoseconds horizon() const { return horizon_; }
   void set_horizon(Picoseconds time) { horizon_ = time; }
 
-  void set_adversity(const Adversity& adversity) { adversity_ = adversity; }
+  void set_adversity(const Adversity& adversity) {
+    adversity_ = adversity;
+    has_adversary_ = adversity != Adversity{};
+  }
+  [[nodiscard]] bool has_adversary() const { return has_adversary_; }
   Random& random() { return random_; }
 
   // Whether the adversary takes this occasion to use that freedom.
@@ -104,6 +108,7 @@ class Environment {
   Profile profile_;
   Observer observer_;
   Adversity adversity_;
+  bool has_adversary_ = false;
   Random random_;
   Picoseconds now_ = 0;
   Picoseconds horizon_ = 0;

@@ -42,7 +42,8 @@ Picoseconds Link::wire_time(const PacketHeader& packet) const {
 void Link::transmit(HostId source, Picoseconds time, PacketPointer packet) {
   Port& port = ports_[source];
   const Picoseconds start = std::max(port.free_at, time);
-  port.free_at = start + wire_time(*packet);
+  const Picoseconds duration = wire_time(*packet);
+  port.free_at = start + duration;
   const bool is_ack = packet->is_acknowledgement();
   environment_.busy(source, Track::kWire, is_ack ? "ACK" : "packet", start, port.free_at,
                     packet->request, packet->payload_bytes);
@@ -55,13 +56,17 @@ void Link::transmit(HostId source, Picoseconds time, PacketPointer packet) {
     return;
   }
 
-  const Picoseconds unhindered = port.free_at + environment_.profile().link.latency;
+  Port& target = ports_[packet->destination];
+  Picoseconds unhindered = port.free_at + environment_.profile().link.latency;
+  if (&target != &port) {
+    unhindered = target.received_until = std::max(unhindered, target.received_until + duration);
+  }
   environment_.in_flight(source, Track::kWire, is_ack ? "ACK flight" : "flight", port.free_at,
                          unhindered, packet->request);
-  Picoseconds arrival = std::max(port.last_arrival, unhindered + environment_.delay());
-  port.last_arrival = arrival;
+  Picoseconds arrival = std::max(target.last_arrival, unhindered + environment_.delay());
+  target.last_arrival = arrival;
 
-  Receiver& receiver = *ports_[packet->destination].receiver;
+  Receiver& receiver = *target.receiver;
   // Only a connection could tell a duplicate, and no fabric makes one of a datagram.
   if (packet->service != Service::kDatagram && environment_.chooses(&Adversity::duplicate_packet)) {
     receiver.arrive(arrival + environment_.any_delay(), packets_.copy(*packet));

@@ -11,7 +11,8 @@
 
 namespace weir::sim {
 
-// The network: a full-duplex wire from each adapter to every other. A switch is only latency.
+// The network: a full-duplex wire from each adapter to one lossless switch, where packets for one
+// host queue for its wire.
 class Link : public sc_core::sc_module {
  public:
   class Receiver {
@@ -47,7 +48,8 @@ class Link : public sc_core::sc_module {
     Receiver* receiver;
     bool up = true;
     Picoseconds free_at = 0;
-    Picoseconds last_arrival = 0;
+    Picoseconds received_until = 0;  // The switch's wire to this host is busy so long.
+    Picoseconds last_arrival = 0;    // Later still if the adversary delays a packet.
   };
 
   Environment& environment_;

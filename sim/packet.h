@@ -41,6 +41,7 @@ struct PacketHeader {
   bool shielded;
   bool is_repeat;           // It answers a duplicate.
   mlx5::Syndrome syndrome;  // Of a kFatalNak.
+  std::uint8_t rnr_timer;   // Of a kRnrNak.
   HostId destination;
   std::uint32_t qpn;  // At the destination.
   std::uint32_t psn;  // An ACK has the last one executed, and a NAK the first that was not.

@@ -23,7 +23,7 @@ namespace {
 using Json = nlohmann::json;
 using Names = std::vector<std::string_view>;
 
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr std::size_t kMaxFileBytes = std::size_t{1} << 20;
 constexpr int kMaxNesting = 8;
 // With a callback, the parser takes time that is quadratic in the objects of an array.
@@ -65,10 +65,10 @@ class Reader {
   void read(std::string_view text) {
     const Json document = parse(text);
     if (!document.is_object()) refuse("a profile is a JSON object; 'weir sim profile' prints one");
-    check_version(document);
+    parameters_ = parameters_of(document);
 
     Names keys{"version", "name", "description"};
-    for (const Parameter& parameter : parameters()) {
+    for (const Parameter& parameter : parameters_) {
       if (keys.back() != parameter.section) keys.push_back(parameter.section);
     }
     for (const auto& item : document.items()) {
@@ -121,15 +121,17 @@ class Reader {
   }
 
   // First, as a newer file may well have keys that are unknown here.
-  void check_version(const Json& document) const {
+  [[nodiscard]] std::span<const Parameter> parameters_of(const Json& document) const {
     for (const auto& item : document.items()) {
       if (folded(item.key()) != "version") continue;
-      if (item.value() == kVersion) return;
+      if (item.value() == kVersion) return parameters();
+      if (item.value() == 1) return version_1_parameters();
       if (item.value().is_number() && item.value() > kVersion) {
-        refuse(fmt::format("version is {}, but this Weir reads only version {}; use a newer Weir",
-                           shown(item.value()), kVersion));
+        refuse(fmt::format(
+            "version is {}, but this Weir reads only up to version {}; use a newer Weir",
+            shown(item.value()), kVersion));
       }
-      refuse_value("version", item.value(), std::to_string(kVersion));
+      refuse_value("version", item.value(), fmt::format("a whole number from 1 to {}", kVersion));
     }
     refuse(fmt::format(R"(the key "version" is missing; add "version": {})", kVersion));
   }
@@ -143,7 +145,7 @@ class Reader {
 
   void read_section(std::string_view section, const Json& object) {
     if (!object.is_object()) refuse_value(section, object, "an object of parameters");
-    const auto all = parameters();
+    const auto all = parameters_;
     const auto first = std::ranges::find(all, section, &Parameter::section);
     Names keys;
     for (auto parameter = first; parameter != all.end() && parameter->section == section;
@@ -159,7 +161,7 @@ class Reader {
 
   // A bare value counts as estimated.
   void read_parameter(std::size_t index, const Json& entry) {
-    const Parameter& parameter = parameters()[index];
+    const Parameter& parameter = parameters_[index];
     const std::string path = fmt::format("{}.{}", parameter.section, parameter.key);
     profile_.standings[index] = Standing::kEstimated;
     if (!entry.is_object()) return read_value(parameter, path, entry);
@@ -197,16 +199,11 @@ class Reader {
       refuse_value("adapter.packets_per_ack", adapter.packets_per_ack,
                    fmt::format("at most adapter.window_packets, {}", adapter.window_packets));
     }
-    const Profile::Retry& retry = profile_.retry;
-    if (retry.first_ack_timeout > retry.longest_ack_timeout) {
-      refuse_value("retry.first_ack_timeout_ns", retry.first_ack_timeout / kNanosecond,
-                   fmt::format("at most retry.longest_ack_timeout_ns, {}",
-                               retry.longest_ack_timeout / kNanosecond));
-    }
   }
 
   Profile& profile_;
   std::string_view file_;
+  std::span<const Parameter> parameters_;  // Those of the file's version.
 };
 
 std::string text_of(const Parameter& parameter, const Profile& profile) {

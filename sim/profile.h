@@ -68,13 +68,21 @@ struct Profile {
     Picoseconds latency;                  // Transceivers, cables and switches.
   } link{};
 
-  // The wait for an ACK grows fourfold with each retry, to its limit.
+  // Each of the first three is 0, unless the adapter ignores that attribute of a queue pair.
   struct Retry {
-    Picoseconds first_ack_timeout;
-    Picoseconds longest_ack_timeout;
-    std::uint32_t count;
+    Picoseconds ack_timeout;
+    std::uint32_t tries;
     Picoseconds rnr_delay;
+    Picoseconds early_resend;  // Only under the adversary. It grows fourfold each time.
   } retry{};
+
+  // What the calling task waits for. All zero makes set-up and teardown free.
+  struct Firmware {
+    Picoseconds command;       // To create a queue, change its state or destroy it.
+    Picoseconds registration;  // To register a region or deregister it,
+    Picoseconds pin_page;      // and with each 4 KiB of it.
+    Picoseconds unpin_page;
+  } firmware{};
 
   struct Driver {
     BlueFlame blueflame;

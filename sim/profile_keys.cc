@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <type_traits>
@@ -22,6 +23,7 @@ constexpr Parameter::Field kField{
 using Adapter = Profile::Adapter;
 using Cpu = Profile::Cpu;
 using Driver = Profile::Driver;
+using Firmware = Profile::Firmware;
 using Link = Profile::Link;
 using Pcie = Profile::Pcie;
 using Retry = Profile::Retry;
@@ -41,6 +43,10 @@ constexpr Parameter link(std::string_view key, Parameter::Kind kind, double leas
 template <auto kMember>
 constexpr Parameter retry(std::string_view key, Parameter::Kind kind, double least, double most) {
   return {"retry", key, kind, least, most, kField<&Profile::retry, kMember>};
+}
+template <auto kMember>
+constexpr Parameter firmware(std::string_view key, double most) {
+  return {"firmware", key, kReal, 0, most, kField<&Profile::firmware, kMember>};
 }
 template <auto kMember>
 constexpr Parameter driver(std::string_view key, Parameter::Kind kind, double most) {
@@ -82,10 +88,15 @@ constexpr std::array kParameters{
     link<&Link::overhead_millipercent>("overhead_percent", kReal, 0, 50),
     link<&Link::latency>("latency_ns", kReal, 1, 1e7),
 
-    retry<&Retry::first_ack_timeout>("first_ack_timeout_ns", kReal, 8192, 1e10),
-    retry<&Retry::longest_ack_timeout>("longest_ack_timeout_ns", kReal, 8192, 1e10),
-    retry<&Retry::count>("count", kCount, 0, 7),
-    retry<&Retry::rnr_delay>("rnr_delay_ns", kReal, 1e4, 655'360'000),
+    retry<&Retry::ack_timeout>("ack_timeout_ns", kReal, 0, 1e10),
+    retry<&Retry::tries>("tries", kCount, 0, 8),
+    retry<&Retry::rnr_delay>("rnr_delay_ns", kReal, 0, 655'360'000),
+    retry<&Retry::early_resend>("early_resend_ns", kReal, 8192, 1e10),
+
+    firmware<&Firmware::command>("command_ns", 1e8),
+    firmware<&Firmware::registration>("registration_ns", 1e8),
+    firmware<&Firmware::pin_page>("pin_page_ns", 1e5),
+    firmware<&Firmware::unpin_page>("unpin_page_ns", 1e5),
 
     driver<&Driver::blueflame>("blueflame", kBlueFlame, kBlueFlameNames.size() - 1),
     driver<&Driver::blueflame_without_data>("blueflame_without_data", kFlag, 1),
@@ -104,11 +115,38 @@ constexpr std::array kParameters{
     cpu<&Cpu::manager_step>("manager_step_ns", 1, 1e8),
 };
 
+// Version 1 fixed the timers, and every profile that Weir printed had the same guess for them.
+// That guess gives way to the queue pair's attribute. A value that the file's author chose holds.
+template <auto kMember, std::uint64_t kGuess, std::uint64_t kAdded = 0>
+constexpr Parameter fixed_timer(std::string_view key, Parameter::Kind kind, double least,
+                                double most) {
+  Parameter parameter = retry<kMember>(key, kind, least, most);
+  parameter.field.set = [](Profile& profile, std::uint64_t value) {
+    kField<&Profile::retry, kMember>.set(profile, value == kGuess ? 0 : value + kAdded);
+  };
+  return parameter;
+}
+
+constexpr std::array kVersion1Parameters = [] {
+  constexpr std::array kRetry{
+      fixed_timer<&Retry::ack_timeout, 268 * kMillisecond>("longest_ack_timeout_ns", kReal, 8192,
+                                                           1e10),
+      fixed_timer<&Retry::tries, 7, 1>("count", kCount, 0, 7),
+      fixed_timer<&Retry::rnr_delay, 640 * kMicrosecond>("rnr_delay_ns", kReal, 1e4, 655'360'000),
+      retry<&Retry::early_resend>("first_ack_timeout_ns", kReal, 8192, 1e10),
+  };
+  std::array all = kParameters;
+  std::ranges::copy(kRetry, std::ranges::find(all, "retry", &Parameter::section));
+  return all;
+}();
+
 double scale_of(Parameter::Kind kind) { return kind == kReal ? 1000 : 1; }
 
 }  // namespace
 
 std::span<const Parameter> parameters() { return kParameters; }
+
+std::span<const Parameter> version_1_parameters() { return kVersion1Parameters; }
 
 double Parameter::get(const Profile& profile) const {
   return static_cast<double>(field.get(profile)) / scale_of(kind);

@@ -46,4 +46,7 @@ struct Parameter {
 // In the order of a file, and of Profile::standings.
 std::span<const Parameter> parameters();
 
+// The same for a file of version 1, which has other keys in the places of `retry`.
+std::span<const Parameter> version_1_parameters();
+
 }  // namespace weir::sim

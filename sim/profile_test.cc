@@ -25,7 +25,7 @@ std::string refusal(const std::string& text) {
 }
 
 std::string with_version(const std::string& members) {
-  return R"({"version": 1, )" + members + "}";
+  return R"({"version": 2, )" + members + "}";
 }
 
 TEST(Profile, FiveAreBuiltInAndEachSetsEveryParameter) {
@@ -50,9 +50,27 @@ TEST(Profile, ReadsVersionOne) {
   EXPECT_EQ(profile.pcie.lanes, 8U);
   EXPECT_EQ(profile.pcie.overhead_millipercent, 46'700U);
   EXPECT_EQ(profile.link.megabits, 32'000U);
-  EXPECT_EQ(profile.retry.rnr_delay, 640 * kMicrosecond);
   EXPECT_EQ(profile.driver.blueflame, BlueFlame::kMlx4);
   EXPECT_EQ(profile.cpu.copy_megabytes, 20'000U);
+  EXPECT_EQ(profile.firmware.command, Profile().firmware.command);
+  EXPECT_EQ(Profile::parse(profile.to_json(), "copy.json").to_json(), profile.to_json());
+
+  // Its timers are those that Weir printed into every profile.
+  EXPECT_EQ(profile.retry.ack_timeout, 0U);
+  EXPECT_EQ(profile.retry.tries, 0U);
+  EXPECT_EQ(profile.retry.rnr_delay, 0U);
+  EXPECT_EQ(profile.retry.early_resend, 262 * kMicrosecond);
+}
+
+TEST(Profile, KeepsTheTimersThatTheAuthorOfAVersionOneFileChose) {
+  const std::string old = R"({"version": 1, "retry": {"first_ack_timeout_ns": 5e4,
+      "longest_ack_timeout_ns": {"value": 1e9, "standing": "measured"}, "count": 0,
+      "rnr_delay_ns": 1e4}})";
+  const std::string same = with_version(R"("retry": {"early_resend_ns": 5e4,
+      "ack_timeout_ns": {"value": 1e9, "standing": "measured"}, "tries": 1, "rnr_delay_ns": 1e4})");
+  EXPECT_EQ(Profile::parse(old, "x").to_json(), Profile::parse(same, "x").to_json());
+  EXPECT_EQ(refusal(R"({"version": 1, "retry": {"count": 8}})"),
+            "mine.json: retry.count is 8; it must be a whole number from 0 to 7");
 }
 
 TEST(Profile, EachKeyHasAFieldOfItsOwnThatHoldsItsWholeRange) {
@@ -93,7 +111,7 @@ TEST(Profile, ARefusalNamesTheFileTheKeyAndWhatIsAllowed) {
   expect(
       R"("lnk": {})",
       R"(unknown key "lnk"; the keys there are version, name, description, adapter, pcie, link, )"
-      "retry, driver, cpu");
+      "retry, firmware, driver, cpu");
   expect(R"("link": {"mtu": 1024})",
          R"(unknown key "mtu" in link; the keys there are rate_gbps, mtu_bytes, header_bytes, )"
          "overhead_percent, latency_ns");
@@ -112,8 +130,8 @@ TEST(Profile, ARefusalNamesTheFileTheKeyAndWhatIsAllowed) {
          "driver.perftest_inlines is 1; it must be true or false");
   expect(R"("cpu": {"poll_ns": {"value": 5, "standing": "guess"}})",
          R"(cpu.poll_ns.standing is "guess"; it must be "measured", "fitted" or "estimated")");
-  expect(R"("retry": {"count": {}})",
-         R"(retry.count has no "value"; give a whole number from 0 to 7)");
+  expect(R"("retry": {"tries": {}})",
+         R"(retry.tries has no "value"; give a whole number from 0 to 8)");
   expect(R"("cpu": [])", "cpu is []; it must be an object of parameters");
   expect(R"("name": 7)", "name is 7; it must be a string");
   expect(R"("cpu": {}, "CPU": {})", R"(the key "CPU" comes twice; keep one)");
@@ -122,10 +140,11 @@ TEST(Profile, ARefusalNamesTheFileTheKeyAndWhatIsAllowed) {
 }
 
 TEST(Profile, ANewerVersionIsRefusedBeforeItsKeysAre) {
-  EXPECT_EQ(refusal(R"({"future": 1, "version": 2})"),
-            "mine.json: version is 2, but this Weir reads only version 1; use a newer Weir");
-  EXPECT_EQ(refusal("{}"), R"(mine.json: the key "version" is missing; add "version": 1)");
-  EXPECT_EQ(refusal(R"({"version": "1"})"), R"(mine.json: version is "1"; it must be 1)");
+  EXPECT_EQ(refusal(R"({"future": 1, "version": 3})"),
+            "mine.json: version is 3, but this Weir reads only up to version 2; use a newer Weir");
+  EXPECT_EQ(refusal("{}"), R"(mine.json: the key "version" is missing; add "version": 2)");
+  EXPECT_EQ(refusal(R"({"version": "1"})"),
+            R"(mine.json: version is "1"; it must be a whole number from 1 to 2)");
 }
 
 TEST(Profile, RefusesWhatIsNoProfile) {

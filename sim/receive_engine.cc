@@ -14,6 +14,7 @@ PacketHeader reply_to(const QueuePairContext& qp, Kind kind, const PacketHeader&
   PacketHeader reply{};
   reply.kind = kind;
   reply.shielded = cause.shielded;
+  reply.rnr_timer = qp.route.retry.min_rnr_timer;
   reply.destination = qp.route.peer;
   reply.qpn = qp.route.peer_qpn;
   reply.psn = (qp.responder.expected_psn - (kind == Kind::kAck ? 1 : 0)) & mlx5::kMask24;

@@ -5,9 +5,28 @@
 #include "sim/send_engine.h"
 
 namespace weir::sim {
+namespace {
 
 using mlx5::Syndrome;
 using Kind = Packet::Kind;
+using Wait = Requester::Wait;
+
+// Enough that the adversary has to let one through.
+constexpr std::uint32_t kEarlyResends = 3;
+
+// Code 1 is 10 us. From code 2, which is 20 us, every second one doubles. Code 0 stands for 32.
+Picoseconds rnr_delay_of(std::uint8_t code) {
+  if (code == 1) return 10 * kMicrosecond;
+  const std::uint32_t steps = code == 0 ? 32 : code;
+  return (steps % 2 == 0 ? 10 : 15) * kMicrosecond << (steps / 2);
+}
+
+Picoseconds ack_timeout_of(const RetryAttributes& asked, const Profile::Retry& fixed) {
+  if (fixed.ack_timeout != 0) return fixed.ack_timeout;
+  return asked.timeout == 0 ? kNoTime : 4096 * kNanosecond << asked.timeout;
+}
+
+}  // namespace
 
 void SendEngine::on_acknowledgement(QueuePairContext& qp, const PacketHeader& packet) {
   const bool is_ack = packet.kind == Kind::kAck;
@@ -15,10 +34,10 @@ void SendEngine::on_acknowledgement(QueuePairContext& qp, const PacketHeader& pa
     if (packet.kind == Kind::kFatalNak) return fail(qp, packet.syndrome);
     go_back(qp);
     if (packet.kind == Kind::kRnrNak) {
-      // For ever, as rnr_retry 7 says.
-      qp.requester.retries = 0;
-      qp.requester.backs_off = true;
-      set_deadline(qp, now() + environment_.profile().retry.rnr_delay);
+      const Picoseconds fixed = environment_.profile().retry.rnr_delay;
+      qp.requester.retries = qp.requester.early_resends = 0;
+      qp.requester.wait = Wait::kAfterRnrNak;
+      set_deadline(qp, now() + (fixed != 0 ? fixed : rnr_delay_of(packet.rnr_timer)));
     }
   }
   offer_turn(qp);
@@ -80,8 +99,8 @@ void SendEngine::acknowledge(QueuePairContext& qp, std::uint64_t end_psn) {
     requester.next_psn = end_psn;
     requester.cursor = requester.retired;
   }
-  requester.retries = 0;
-  requester.backs_off = false;
+  requester.retries = requester.early_resends = 0;
+  requester.wait = Wait::kForAck;
   requester.has_gone_back = false;
   requester.deadline = kNoTime;
   if (end_psn < requester.sent_psn) await_ack(qp);
@@ -102,10 +121,17 @@ void SendEngine::fail(QueuePairContext& qp, Syndrome syndrome) {
   completions_.fail(qp);
 }
 
+// A requester may always send again, and the adversary has it do so early, at no cost in retries.
+// It loses so many packets that a whole time-out for each would stretch a run over minutes.
 void SendEngine::await_ack(QueuePairContext& qp) {
+  Requester& requester = qp.requester;
   const Profile::Retry& retry = environment_.profile().retry;
-  set_deadline(qp, now() + std::min(retry.first_ack_timeout << (2 * qp.requester.retries),
-                                    retry.longest_ack_timeout));
+  const Picoseconds timeout = ack_timeout_of(qp.route.retry, retry);
+  const Picoseconds early = retry.early_resend << (2 * requester.early_resends);
+  const bool is_early =
+      environment_.has_adversary() && requester.early_resends < kEarlyResends && early < timeout;
+  requester.wait = is_early ? Wait::kToResendEarly : Wait::kForAck;
+  if (is_early || timeout != kNoTime) set_deadline(qp, now() + (is_early ? early : timeout));
 }
 
 // Nearly every ACK moves the deadline later. The timer is left as it is, and looks again when due.
@@ -125,10 +151,14 @@ void SendEngine::on_timer(std::uint32_t qpn) {
   if (requester.deadline > now()) return set_deadline(*qp, requester.deadline);
 
   requester.deadline = kNoTime;
-  if (!std::exchange(requester.backs_off, false)) {
+  if (const Wait wait = std::exchange(requester.wait, Wait::kForAck); wait != Wait::kAfterRnrNak) {
     ++contexts_.counters.ack_timeouts;
     environment_.log(contexts_.host, "qp {} gets no ACK in time", qpn);
-    if (requester.retries++ == environment_.profile().retry.count) {
+    const std::uint32_t fixed_tries = environment_.profile().retry.tries;
+    if (wait == Wait::kToResendEarly) {
+      ++requester.early_resends;
+    } else if (++requester.retries ==
+               (fixed_tries != 0 ? fixed_tries : qp->route.retry.retry_count + 1U)) {
       return fail(*qp, Syndrome::kRetriesExceeded);
     }
     go_back(*qp);

@@ -103,7 +103,7 @@ bool SendEngine::has_room() const {
 
 bool SendEngine::can_start_packet(QueuePairContext& qp) const {
   Requester& requester = qp.requester;
-  if (requester.next_psn >= requester.end_psn || requester.backs_off ||
+  if (requester.next_psn >= requester.end_psn || requester.wait == Requester::Wait::kAfterRnrNak ||
       requester.next_psn - requester.acked_psn >= environment_.profile().adapter.window_packets) {
     return false;
   }
@@ -162,9 +162,9 @@ void SendEngine::start_packet(QueuePairContext& qp, const mlx5::Ring& source,
   packet->first = is_fetch || position == 0;
   packet->last = requester.next_psn == request.end_psn;
   packet->has_immediate = packet->last && wqe.opcode == Opcode::kWriteWithImm;
-  packet->shielded = requester.retries >= kShieldedRetries;
+  packet->shielded = requester.silences() >= kShieldedRetries;
   packet->wants_ack = packet->service == Service::kReliable &&
-                      (packet->last || requester.retries != 0 ||
+                      (packet->last || requester.silences() != 0 ||
                        (position + 1) % profile.adapter.packets_per_ack == 0);
   const bool is_datagram = packet->service == Service::kDatagram;
   packet->destination = is_datagram ? wqe.destination : qp.route.peer;

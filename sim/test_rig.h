@@ -142,11 +142,15 @@ class TestHost final : public Interrupts {
   std::uint32_t consumed_ = 0;
 };
 
+// Only b's RNR timer is set, as it is the responder's that counts.
 struct TestRig {
-  explicit TestRig(std::uint64_t seed = 1) : environment(seed, {}, {}) {
+  explicit TestRig(std::uint64_t seed = 1, RetryAttributes retry = {17, 6, 12},
+                   const Profile& profile = {})
+      : environment(seed, profile, {}) {
     constexpr std::uint32_t kNearWrap = 0xff'fffd;
-    a.adapter.connect_queue_pair(a.qpn, {1, b.qpn, kNearWrap, 5});
-    b.adapter.connect_queue_pair(b.qpn, {0, a.qpn, 5, kNearWrap});
+    a.adapter.connect_queue_pair(a.qpn,
+                                 {1, b.qpn, kNearWrap, 5, 1, {retry.timeout, retry.retry_count}});
+    b.adapter.connect_queue_pair(b.qpn, {0, a.qpn, 5, kNearWrap, 1, retry});
     for (std::size_t i = 0; i < a.memory.size(); ++i) {
       a.memory[i] = static_cast<std::byte>(1 + i % 251);
     }

@@ -93,11 +93,18 @@ weir_test(
         "rig_test.cc",
         "runtime_test.cc",
         "simulation_test.cc",
+    ],
+    deps = [":rig"],
+)
+
+weir_test(
+    name = "world_test",
+    srcs = [
+        "network_test.cc",
         "world_test.cc",
     ],
     deps = [
         ":cluster",
-        ":rig",
         ":world",
     ],
 )

@@ -19,10 +19,11 @@ constexpr Picoseconds kSlack = 200 * kNanosecond;
 }  // namespace
 
 CompletionRing::CompletionRing(Environment& environment, Scheduler& scheduler, Adapter& adapter,
-                               std::uint32_t capacity)
+                               std::uint32_t capacity, bool purges)
     : environment_(environment),
       scheduler_(scheduler),
       adapter_(adapter),
+      purges_(purges),
       memory_(std::size_t{std::bit_ceil(capacity + 1)} * kCqeBytes),
       cqn_(adapter.create_completion_queue(ring_, &record_)) {
   for (std::uint32_t count = 0; count < entries(); ++count) {
@@ -46,12 +47,18 @@ bool CompletionRing::is_written(std::uint32_t count) const {
 
 void CompletionRing::attach(Driver& driver) { drivers_.emplace(driver.qpn(), &driver); }
 
-// The adapter owns the ring's newer end, so the survivors move towards it.
-void CompletionRing::detach(std::uint32_t qpn) {
-  drivers_.erase(qpn);
+void CompletionRing::detach(Driver& driver) {
+  drivers_.erase(driver.qpn());
   std::uint32_t end = consumed_;
-  while (is_written(end)) ++end;
+  for (; is_written(end); ++end) {
+    const auto cqe = mlx5::load<Cqe>(slot(end));
+    if (!purges_ && cqe.qpn() == driver.qpn()) orphans_.emplace(end, driver.complete(cqe));
+  }
+  if (purges_) purge(driver.qpn(), end);
+}
 
+// The adapter owns the ring's newer end, so the survivors move towards it.
+void CompletionRing::purge(std::uint32_t qpn, std::uint32_t end) {
   std::uint32_t oldest_kept = end;
   while (end != consumed_) {
     auto cqe = mlx5::load<Cqe>(slot(--end));
@@ -61,6 +68,12 @@ void CompletionRing::detach(std::uint32_t qpn) {
   }
   consumed_ = oldest_kept;
   record_.consumed = consumed_ & mlx5::kMask24;
+}
+
+// Of the oldest CQE.
+transport::Completion CompletionRing::translate(const Cqe& cqe) {
+  if (const auto orphan = orphans_.extract(consumed_)) return orphan.mapped();
+  return drivers_.at(cqe.qpn())->complete(cqe);
 }
 
 std::size_t CompletionRing::poll(std::span<transport::Completion> completions) {
@@ -77,7 +90,7 @@ std::size_t CompletionRing::poll(std::span<transport::Completion> completions) {
     const auto cqe = mlx5::load<Cqe>(slot(consumed_));
     if (found == 0) first = cqe.request;
     scheduler_.work("read CQE", cost, kNoTime, cqe.request);
-    completions[found] = drivers_.at(cqe.qpn())->complete(cqe);
+    completions[found] = translate(cqe);
   }
   scheduler_.trace(scheduler_.current(), "poll", start, cost, first);
   if (found != 0) {

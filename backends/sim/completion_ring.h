@@ -21,7 +21,7 @@ class CompletionRing {
   static constexpr std::uint32_t kMaxCapacity = (1U << 22) - 1;
 
   CompletionRing(Environment& environment, Scheduler& scheduler, Adapter& adapter,
-                 std::uint32_t capacity);
+                 std::uint32_t capacity, bool purges);
   CompletionRing(const CompletionRing&) = delete;
   CompletionRing& operator=(const CompletionRing&) = delete;
   ~CompletionRing();
@@ -32,8 +32,8 @@ class CompletionRing {
 
   void attach(Driver& driver);
 
-  // Once the adapter has let go of the queue pair. Its CQEs vanish, and the others close ranks.
-  void detach(std::uint32_t qpn);
+  // Once the adapter has let go of the queue pair. If the ring purges, its CQEs vanish.
+  void detach(Driver& driver);
 
   // As transport::Completions.
   std::size_t poll(std::span<transport::Completion> completions);
@@ -45,17 +45,21 @@ class CompletionRing {
   [[nodiscard]] std::uint32_t entries() const { return ring_.size() / sizeof(mlx5::Cqe); }
   [[nodiscard]] std::byte* slot(std::uint32_t count) const;
   [[nodiscard]] bool is_written(std::uint32_t count) const;
+  void purge(std::uint32_t qpn, std::uint32_t end);
+  transport::Completion translate(const mlx5::Cqe& cqe);
 
   Environment& environment_;
   Scheduler& scheduler_;
   Adapter& adapter_;
+  bool purges_;
 
   Pages memory_;
   mlx5::Ring ring_{memory_.bytes()};
   mlx5::CompletionQueueRecord record_{};
   std::uint32_t cqn_;
 
-  std::map<std::uint32_t, Driver*> drivers_;  // By queue-pair number.
+  std::map<std::uint32_t, Driver*> drivers_;                // By queue-pair number.
+  std::map<std::uint32_t, transport::Completion> orphans_;  // By their count in the ring.
   std::uint32_t consumed_ = 0;
   std::uint32_t arm_sequence_ = 0;
 };

@@ -18,7 +18,12 @@ struct Device {
   // As RLIMIT_MEMLOCK: regions count against it, in whole pages of 4 KiB.
   std::size_t locked_memory_bytes = std::numeric_limits<std::size_t>::max();
 
-  bool flushes_exactly = true;  // What the device says of itself. The model's flush is exact.
+  // Without it, unsignalled requests that succeeded are flushed too, and a post in the error state
+  // is refused or never completes.
+  bool flushes_exactly = true;
+
+  // Without it, a destroyed queue pair's completions stay, and the next one gets its number.
+  bool purges_completions = true;
 
   // Of ordinary memory, which Runtime::allocate() hands out.
   std::size_t memory_bytes = std::size_t{16} << 30;

@@ -98,7 +98,7 @@ std::optional<QueueSizes> Driver::grant(QueueSizes wanted, transport::Service se
 
 Driver::Driver(Environment& environment, Scheduler& scheduler, HostId host, Adapter& adapter,
                CompletionRing& completions, QueueSizes granted, transport::Service service,
-               std::uint32_t domain)
+               std::uint32_t domain, bool flushes_exactly)
     : environment_(environment),
       scheduler_(scheduler),
       host_(host),
@@ -107,9 +107,9 @@ Driver::Driver(Environment& environment, Scheduler& scheduler, HostId host, Adap
       sizes_(granted),
       send_memory_(std::bit_ceil(granted.send_depth * slot_bytes(granted, service))),
       receive_memory_(std::bit_ceil(granted.receive_depth * kSegmentBytes)),
-      qpn_(
-          adapter.create_queue_pair({send_ring_, receive_ring_, &record_, completions.cqn(), domain,
-                                     service_of(service), granted.fetch_depth, kQueueKey})),
+      qpn_(adapter.create_queue_pair({send_ring_, receive_ring_, &record_, completions.cqn(),
+                                      domain, service_of(service), granted.fetch_depth, kQueueKey,
+                                      flushes_exactly})),
       requests_(send_ring_.size() / kBlockBytes),
       receives_(receive_ring_.size() / kSegmentBytes) {
   completions_.attach(*this);
@@ -117,7 +117,7 @@ Driver::Driver(Environment& environment, Scheduler& scheduler, HostId host, Adap
 
 Driver::~Driver() {
   adapter_.destroy_queue_pair(qpn_);
-  completions_.detach(qpn_);
+  completions_.detach(*this);
 }
 
 bool Driver::has_slots(std::uint32_t count) const {
@@ -265,8 +265,8 @@ Status Driver::post_receives(std::span<const transport::Receive> receives) {
 transport::Completion Driver::complete(const mlx5::Cqe& cqe) {
   const CqeOpcode opcode = cqe.opcode();
   transport::Completion completion{
-      0,        cqe.byte_count, cqe.immediate, CompletionStatus::kSuccess, CompletionKind::kRequest,
-      cqe.qpn()};
+      0,      cqe.byte_count, cqe.immediate, CompletionStatus::kSuccess, CompletionKind::kRequest,
+      number_};
   if (opcode == CqeOpcode::kRequest || opcode == CqeOpcode::kRequestError) {
     const Posted& posted = requests_[cqe.wqe_counter & (requests_.size() - 1)];
     completion.id = posted.id;

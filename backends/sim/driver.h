@@ -34,12 +34,17 @@ class Driver {
 
   Driver(Environment& environment, Scheduler& scheduler, HostId host, Adapter& adapter,
          CompletionRing& completions, transport::QueueSizes granted, transport::Service service,
-         std::uint32_t domain);
+         std::uint32_t domain, bool flushes_exactly);
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver();
 
   [[nodiscard]] std::uint32_t qpn() const { return qpn_; }
+
+  // What its completions are labelled with. The host may reuse these, as the adapter does not.
+  [[nodiscard]] std::uint32_t number() const { return number_; }
+  void set_number(std::uint32_t number) { number_ = number; }
+
   [[nodiscard]] std::size_t ring_bytes() const {
     return std::size_t{send_ring_.size()} + receive_ring_.size();
   }
@@ -92,6 +97,7 @@ class Driver {
   mlx5::Ring receive_ring_{receive_memory_.bytes()};
   mlx5::QueuePairRecord record_{};
   std::uint32_t qpn_;
+  std::uint32_t number_ = qpn_;
 
   std::vector<Posted> requests_;
   std::vector<transport::RequestId> receives_;

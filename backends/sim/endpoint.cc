@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/transport/errors.h"
+#include "core/transport/retries.h"
 
 namespace weir::sim {
 namespace {
@@ -33,6 +34,7 @@ Endpoint::Endpoint(Network& network, Host& host, const Address& local, const Add
 
 Endpoint::~Endpoint() {
   disconnect();
+  if (driver_) host_.await_commands("destroy QP");
   host_.remove_endpoint(info_.id, driver_ ? &*driver_ : nullptr);
 }
 
@@ -44,7 +46,14 @@ void Endpoint::unless_changed_by(Picoseconds time, Action action) {
   });
 }
 
+void Endpoint::set_fabric(const FabricOptions& fabric) {
+  static_assert(transport::Retries{}.rnr_retry_count == 7, "the model knows only 'for ever'");
+  const auto retries = transport::Retries::of(fabric);
+  route_.retry = {retries.timeout_exponent, retries.retry_count, retries.rnr_timer_code};
+}
+
 void Endpoint::resolve(std::optional<HostId> route) {
+  is_connector_ = true;
   unless_changed_by(network_.after_step(), [route](Endpoint& self) {
     if (!route) return self.fail(transport::kNoRoute);
     self.route_.peer = *route;
@@ -55,6 +64,7 @@ void Endpoint::resolve(std::optional<HostId> route) {
 
 Result<QueueSizes> Endpoint::create(QueueSizes wanted, transport::CompletionQueue& completions,
                                     transport::Service service) {
+  host_.await_commands("create QP", 2);  // And bring it to INIT.
   if (host_.has_failed()) return transport::kDeviceFailed;
   if (driver_ || state_ == State::kIdle) return kOutOfOrder;
   CompletionRing* const ring = host_.find_ring(completions);
@@ -77,9 +87,10 @@ Result<QueueSizes> Endpoint::create(QueueSizes wanted, transport::CompletionQueu
   }
 
   driver_.emplace(network_.environment, network_.scheduler, host_.id(), host_.adapter(), *ring,
-                  *granted, service, static_cast<std::uint32_t>(info_.id));
-  info_.number = driver_->qpn();
-  host_.add_queues(*driver_, info_.id);
+                  *granted, service, static_cast<std::uint32_t>(info_.id),
+                  host_.device().flushes_exactly);
+  info_.number = host_.add_queues(*driver_, info_.id, service);
+  driver_->set_number(info_.number);
   network_.environment.log(host_.id(), "endpoint {} gets qp {}", info_.id, driver_->qpn());
   return *granted;
 }
@@ -100,6 +111,7 @@ Status Endpoint::connect(std::span<const std::byte> private_data) {
 }
 
 Status Endpoint::accept(std::span<const std::byte> private_data) {
+  host_.await_commands("start QP", kCommandsToStart);
   const Status status = offer(State::kRequested, State::kAccepting, Kind::kReply, private_data);
   if (status && state_ == State::kAccepting) start_queue_pair();
   return status;
@@ -135,6 +147,11 @@ Status Endpoint::offer(State from, State to, Kind kind, std::span<const std::byt
 }
 
 void Endpoint::disconnect() {
+  if (driver_ && !host_.adapter().has_failed(driver_->qpn())) host_.await_commands("stop QP");
+  disconnect_at_once();
+}
+
+void Endpoint::disconnect_at_once() {
   if (driver_) host_.adapter().fail_queue_pair(driver_->qpn());
   if (state_ == State::kDisconnecting) return;
 
@@ -162,7 +179,7 @@ bool Endpoint::start_orderly_close() {
 
 // The model has no TCP stream for a FIN to queue in, so it looks again, ever more rarely.
 void Endpoint::close_once_drained(Picoseconds wait) {
-  if (host_.adapter().is_drained(info_.number)) {
+  if (host_.adapter().is_drained(driver_->qpn())) {
     send({Kind::kDisconnect});
     state_ = State::kDisconnecting;
     return;
@@ -183,7 +200,7 @@ void Endpoint::receive(const Message& message) {
       learn_peer(message);
       if (state_ != State::kConnecting) return send({Kind::kReject});
       start_queue_pair();
-      send({Kind::kReady});
+      send({Kind::kReady}, kCommandsToStart * network_.environment.profile().firmware.command);
       state_ = State::kEstablished;
       return host_.raise({EventKind::kEstablished, info_.id, nullptr, message.private_data});
 
@@ -202,7 +219,7 @@ void Endpoint::receive(const Message& message) {
       if (std::exchange(state_, State::kClosed) == State::kClosed) return;
       if (message.kind == Kind::kDisconnect) send({Kind::kDisconnected});
       // On InfiniBand and RoCE the queue pair goes on until this end disconnects too.
-      if (host_.device().is_iwarp) disconnect();
+      if (host_.device().is_iwarp) disconnect_at_once();
       return host_.raise({EventKind::kDisconnected, info_.id});
   }
 }
@@ -221,17 +238,17 @@ void Endpoint::start_queue_pair() {
   host_.adapter().connect_queue_pair(driver_->qpn(), route_);
 }
 
-void Endpoint::send(Message message) {
+void Endpoint::send(Message message, Picoseconds delay) {
   message.from_host = host_.id();
   message.from = info_.id;
   message.to_host = route_.peer;
   message.to = peer_id_;
-  last_arrival_ = std::max(last_arrival_, network_.after_step());
+  last_arrival_ = std::max(last_arrival_, network_.after_step() + delay);
   network_.send(last_arrival_, message);
 }
 
 void Endpoint::fail(const Error& error, const Message& cause) {
-  disconnect();
+  disconnect_at_once();
   state_ = State::kClosed;
   host_.raise({EventKind::kFailed, info_.id, nullptr, cause.private_data, error});
 }
@@ -240,7 +257,11 @@ template <typename Batch>
 Status Endpoint::post_if(bool is_supported, const Batch& batch) {
   if (host_.has_failed()) return transport::kDeviceFailed;
   if (!driver_) return kOutOfOrder;
-  return is_supported ? driver_->post(batch) : transport::kUnsupported;
+  if (!is_supported) return transport::kUnsupported;
+  if (!host_.device().flushes_exactly && host_.adapter().has_failed(driver_->qpn())) {
+    return network_.environment.random().below(2) == 0 ? Status{} : kOutOfOrder;
+  }
+  return driver_->post(batch);
 }
 
 Status Endpoint::post(const transport::Batch& batch) {

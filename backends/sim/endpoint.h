@@ -9,7 +9,6 @@
 #include "backends/sim/driver.h"
 #include "backends/sim/host.h"
 #include "backends/sim/network.h"
-#include "core/transport/retries.h"
 #include "core/transport/verbs_queue_pair.h"
 
 namespace weir::sim {
@@ -17,6 +16,8 @@ namespace weir::sim {
 // One end of a connection: the connection manager's state machine, around a Driver.
 class Endpoint final : public transport::VerbsQueuePair {
  public:
+  static constexpr std::uint32_t kCommandsToStart = 2;  // To RTR, and to RTS.
+
   Endpoint(Network& network, Host& host, const Address& local, const Address& peer);
   ~Endpoint() override;
 
@@ -47,7 +48,9 @@ class Endpoint final : public transport::VerbsQueuePair {
   // For the Host.
   void resolve(std::optional<HostId> route);
   void receive(const Message& message);
-  void set_fabric(const FabricOptions& fabric) { retries_ = transport::Retries::of(fabric); }
+  void set_fabric(const FabricOptions& fabric);
+  void disconnect_at_once();  // The kernel's own doing, which takes no task's time.
+  [[nodiscard]] bool is_connector() const { return is_connector_; }
 
  private:
   enum class State : std::uint8_t {
@@ -68,7 +71,7 @@ class Endpoint final : public transport::VerbsQueuePair {
   void learn_peer(const Message& message);
   void start_queue_pair();
   void close_once_drained(Picoseconds wait);
-  void send(Message message);
+  void send(Message message, Picoseconds delay = 0);
   void fail(const Error& error, const Message& cause = {});
 
   // Calls `action` with this endpoint then, if it still exists and is in the same state.
@@ -78,7 +81,7 @@ class Endpoint final : public transport::VerbsQueuePair {
   Network& network_;
   Host& host_;
   transport::QueuePairInfo info_;
-  transport::Retries retries_;
+  bool is_connector_ = false;
   State state_ = State::kIdle;
   transport::EndpointId peer_id_ = 0;
   Route route_{};

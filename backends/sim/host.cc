@@ -15,6 +15,8 @@ using transport::EndpointId;
 using transport::Event;
 using transport::EventKind;
 
+constexpr std::size_t kLargestRegionBytes = std::size_t{1} << 40;
+
 constexpr Error kProtectionBroken{std::errc::connection_aborted,
                                   "the adapter ended the connection, which broke its protection"};
 
@@ -85,11 +87,13 @@ class Host::CompletionQueue final : public transport::CompletionQueue {
   CompletionQueue(Host& host, std::uint32_t capacity)
       : host_(host),
         id_(host.next_endpoint_++),
-        ring_(host.network_.environment, host.network_.scheduler, host.adapter_, capacity) {
+        ring_(host.network_.environment, host.network_.scheduler, host.adapter_, capacity,
+              host.device_.purges_completions) {
     host_.completion_queues_.emplace(ring_.cqn(), this);
     host_.resources_.queue_bytes += ring_.ring_bytes();
   }
   ~CompletionQueue() override {
+    host_.await_commands("destroy CQ");
     host_.completion_queues_.erase(ring_.cqn());
     host_.resources_.queue_bytes -= ring_.ring_bytes();
     host_.completion_events_.drop(id_);
@@ -127,6 +131,8 @@ class Host::Region final : public transport::Region {
   }
 
   ~Region() override {
+    host_.await_registration("deregister", bytes_.size(),
+                             host_.network_.environment.profile().firmware.unpin_page);
     if (host_.find_endpoint(owner_) == nullptr) {
       host_.network_.environment.report_violation(host_.id_, "a region outlived endpoint {}",
                                                   owner_);
@@ -186,6 +192,7 @@ transport::DeviceLimits Host::limits() const {
 
 Result<std::unique_ptr<transport::CompletionQueue>> Host::create_completion_queue(
     std::uint32_t capacity) {
+  await_commands("create CQ");
   if (has_failed_) return transport::kDeviceFailed;
   if (capacity > CompletionRing::kMaxCapacity) return kTooManyCompletions;
   return {std::make_unique<CompletionQueue>(*this, capacity)};
@@ -258,6 +265,15 @@ void Host::close_acceptor(const Acceptor& acceptor) {
   connection_events_.drop(acceptor.id());
 }
 
+void Host::await_commands(const char* stage, std::uint32_t count) {
+  network_.scheduler.block(stage, count * network_.environment.profile().firmware.command);
+}
+
+void Host::await_registration(const char* stage, std::size_t bytes, Picoseconds each_page) {
+  network_.scheduler.block(stage, network_.environment.profile().firmware.registration +
+                                      whole_pages(bytes) / Pages::kPageBytes * each_page);
+}
+
 void Host::on_read(Event& event) {
   if (event.kind == EventKind::kCompletion) {
     for (const auto& entry : completion_queues_) {
@@ -266,6 +282,11 @@ void Host::on_read(Event& event) {
   } else if (event.kind == EventKind::kConnectRequest) {
     Endpoint& request = *find_endpoint(event.queue_pair->info().id);
     request.set_fabric(find_acceptor(request.info().local)->fabric());
+  } else if (event.kind == EventKind::kEstablished) {
+    // As in librdmacm, a connector's queue pair is started by whoever reads the reply.
+    const Endpoint* endpoint = find_endpoint(event.endpoint);
+    if (endpoint != nullptr && endpoint->is_connector())
+      await_commands("start QP", Endpoint::kCommandsToStart);
   }
 }
 
@@ -342,9 +363,14 @@ CompletionRing* Host::find_ring(const transport::CompletionQueue& queue) const {
   return nullptr;
 }
 
-void Host::add_queues(const Driver& driver, EndpointId owner) {
+std::uint32_t Host::add_queues(const Driver& driver, EndpointId owner, transport::Service service) {
   resources_.queue_bytes += driver.ring_bytes();
   owners_by_qpn_.emplace(driver.qpn(), owner);
+  // The adapter never gives a number twice, and a datagram is addressed by the adapter's.
+  if (freed_numbers_.empty() || service == transport::Service::kDatagram) return driver.qpn();
+  const std::uint32_t number = freed_numbers_.back();
+  freed_numbers_.pop_back();
+  return number;
 }
 
 void Host::remove_endpoint(EndpointId id, const Driver* driver) {
@@ -352,23 +378,30 @@ void Host::remove_endpoint(EndpointId id, const Driver* driver) {
   if (driver == nullptr) return;
   resources_.queue_bytes -= driver->ring_bytes();
   owners_by_qpn_.erase(driver->qpn());
+  if (!device_.purges_completions) freed_numbers_.push_back(driver->number());
 }
 
-Status Host::check_lockable(std::size_t bytes) {
+// Other tasks may take the room while this one waits, so the limit is looked at twice.
+Status Host::pin(std::size_t bytes) {
+  const auto fits = [&] {
+    const std::size_t limit =
+        std::min(device_.locked_memory_bytes, kLargestRegionBytes + resources_.locked_bytes);
+    const std::size_t room = limit - std::min(limit, resources_.locked_bytes);
+    return bytes <= room && whole_pages(bytes) <= room;
+  };
+  if (fits())
+    await_registration("register", bytes, network_.environment.profile().firmware.pin_page);
   if (has_failed_) return transport::kDeviceFailed;
   if (refusal_in_ && (*refusal_in_)-- == 0) {
     refusal_in_.reset();
     return transport::kLockedMemoryLimit;
   }
-  const std::size_t limit = device_.locked_memory_bytes;
-  const std::size_t room = limit - std::min(limit, resources_.locked_bytes);
-  if (bytes > room || whole_pages(bytes) > room) return transport::kLockedMemoryLimit;
-  return {};
+  return fits() ? Status{} : transport::kLockedMemoryLimit;
 }
 
 Result<std::unique_ptr<transport::Region>> Host::allocate(EndpointId owner, std::size_t bytes,
                                                           transport::Access access) {
-  if (const Status status = check_lockable(bytes); !status) return status.error();
+  if (const Status status = pin(bytes); !status) return status.error();
   try {
     auto pages = std::make_unique<Pages>(bytes);
     const std::span<std::byte> memory = pages->bytes();
@@ -380,14 +413,14 @@ Result<std::unique_ptr<transport::Region>> Host::allocate(EndpointId owner, std:
 
 Result<std::unique_ptr<transport::Region>> Host::expose(EndpointId owner,
                                                         std::span<std::byte> memory) {
-  if (const Status status = check_lockable(memory.size()); !status) return status.error();
+  if (const Status status = pin(memory.size()); !status) return status.error();
   return {std::make_unique<Region>(*this, owner, nullptr, memory, HostMemory::Use::kRemoteWrite)};
 }
 
 void Host::kill() {
   network_.scheduler.kill(id_);
   acceptors_.clear();
-  for (const auto& entry : endpoints_) entry.second->disconnect();
+  for (const auto& entry : endpoints_) entry.second->disconnect_at_once();
   connection_events_.drop_all();
   completion_events_.drop_all();
 }
@@ -398,7 +431,7 @@ void Host::fail_device() {
     raise({.kind = EventKind::kFailed, .endpoint = id, .error = transport::kDeviceFailed});
   };
   for (const auto& entry : endpoints_) {
-    entry.second->disconnect();
+    entry.second->disconnect_at_once();
     tell(entry.first);
   }
   for (const auto& entry : acceptors_) tell(entry.second->id());

@@ -14,6 +14,7 @@
 #include "backends/sim/network.h"
 #include "backends/sim/runtime.h"
 #include "core/transport/transport.h"
+#include "core/transport/verbs_queue_pair.h"
 
 namespace weir::sim {
 
@@ -53,13 +54,16 @@ class Host final : public transport::Transport, public transport::Device, privat
   void refuse_registration(std::uint32_t after) { refusal_in_ = after; }
 
   // For the Network and this host's endpoints.
+  void await_commands(const char* stage, std::uint32_t count = 1);
   void receive(const Message& message);
   void raise(transport::Event event);
   [[nodiscard]] Endpoint* find_endpoint(transport::EndpointId id) const;
   transport::EndpointId add_endpoint(Endpoint& endpoint);
   // Null for a queue of another host.
   [[nodiscard]] CompletionRing* find_ring(const transport::CompletionQueue& queue) const;
-  void add_queues(const Driver& driver, transport::EndpointId owner);
+  // Returns the number that the program knows the queue pair by.
+  std::uint32_t add_queues(const Driver& driver, transport::EndpointId owner,
+                           transport::Service service);
   void remove_endpoint(transport::EndpointId id, const Driver* driver);
   Result<std::unique_ptr<transport::Region>> allocate(transport::EndpointId owner,
                                                       std::size_t bytes, transport::Access access);
@@ -83,7 +87,8 @@ class Host final : public transport::Transport, public transport::Device, privat
   [[nodiscard]] bool is_taken(const Address& local, bool only_ipv6) const;
   [[nodiscard]] Result<Address> claim_port(const Address& local, bool only_ipv6 = false);
   [[nodiscard]] std::optional<Address> source_for(const Address& peer) const;
-  Status check_lockable(std::size_t bytes);
+  void await_registration(const char* stage, std::size_t bytes, Picoseconds each_page);
+  Status pin(std::size_t bytes);
   void close_acceptor(const Acceptor& acceptor);
 
   Network& network_;
@@ -100,6 +105,7 @@ class Host final : public transport::Transport, public transport::Device, privat
   std::multimap<std::uint16_t, const Acceptor*> acceptors_;      // By port.
   std::map<std::uint32_t, CompletionQueue*> completion_queues_;  // By number.
   std::unordered_map<std::uint32_t, transport::EndpointId> owners_by_qpn_;
+  std::vector<std::uint32_t> freed_numbers_;  // Unless the device purges completions.
 
   Resources resources_;
   std::optional<std::uint32_t> refusal_in_;

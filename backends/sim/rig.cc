@@ -114,7 +114,7 @@ std::span<const Completion> Rig::End::poll() {
     if (completion.status != transport::CompletionStatus::kSuccess) {
       throw std::runtime_error(
           completion.status == transport::CompletionStatus::kRetriesExceeded
-              ? "a request ran out of retries; give the profile longer ACK time-outs"
+              ? "a request ran out of retries; raise retry.ack_timeout_ns in the profile"
               : "a request failed on the simulated adapter");
     }
   }

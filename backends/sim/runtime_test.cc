@@ -118,7 +118,30 @@ TEST_F(RuntimeTest, EachTaskHasItsOwnErrnoAndExceptions) {
 }
 
 TEST_F(RuntimeTest, WaitingForEverOutsideATaskThrows) {
-  EXPECT_THROW(simulation.transport(host).wait(kNever), std::logic_error);
+  std::vector<transport::Channel> none;
+  EXPECT_THROW(runtime.make_selector().value()->wait(none, kNever), std::logic_error);
+}
+
+TEST_F(RuntimeTest, KillUnwindsATaskThatWaitsOnASelector) {
+  spawn([&] {
+    std::vector<transport::Channel> none;
+    runtime.make_selector().value()->wait(none, kNever);
+    ADD_FAILURE();
+  });
+  simulation.at(milliseconds(3), [&] { simulation.kill(host); });
+  EXPECT_TRUE(simulation.run().finished());
+}
+
+TEST_F(RuntimeTest, MemoryIsCountedAndEndsAtTheHostsLimit) {
+  transport::Runtime& small =
+      simulation.runtime(simulation.add_host("192.0.2.2", {.memory_bytes = 10'000}));
+  EXPECT_EQ(small.memory_limit(), 10'000U);
+  auto memory = small.allocate(6000);
+  EXPECT_EQ(simulation.resources(1).memory_bytes, 6000U);
+  EXPECT_FALSE(small.allocate(4001));
+  memory.reset();
+  EXPECT_TRUE(small.allocate(10'000));
+  EXPECT_EQ(simulation.resources(1), Resources{});
 }
 
 TEST(Runtime, DeadlockIsReportedEvenIfEveryWaitWakesForNoReason) {

@@ -107,6 +107,12 @@ bool Scheduler::wait(WaitList* list, Picoseconds deadline, const char* reason, O
   return thread.was_notified;
 }
 
+void Scheduler::block(const char* stage, Picoseconds time) {
+  if (time == 0 || current_ == &outside_ || current_->is_killed) return;
+  trace(*current_, stage, task_time(), time, kNoRequest);
+  wait(nullptr, task_time() + time, "for its adapter", OnKill::kWake);
+}
+
 void Scheduler::wait_outside() {
   const bool in_action = std::exchange(is_running_, true);
   while (!in_action && (outside_.wake_up || outside_.list != nullptr) &&

@@ -103,6 +103,10 @@ class Scheduler {
     spend(time, slack);
   }
 
+  // Sleeps in a call of the kernel, such as a firmware command. It never throws, so a destructor
+  // may call it. It takes no time outside a task, and ends at once if the task is killed.
+  void block(const char* stage, Picoseconds time);
+
   void trace(const Thread& thread, const char* stage, Picoseconds start, Picoseconds time,
              RequestTag request) const {
     if (environment_.is_tracing()) [[unlikely]] {

@@ -47,6 +47,7 @@ struct Outcome {
 //
 // Tasks may call any member but add_host(), run(), settle() and unwind(). Code outside any task may
 // use a Transport or a Runtime too: a call that has to wait then runs the simulation meanwhile.
+// Only tasks wait for firmware commands and registration.
 class Simulation {
  public:
   explicit Simulation(Settings settings);
@@ -95,8 +96,8 @@ class Simulation {
   // Survivable faults.
   void set_adversity(const Adversity& adversity);
 
-  // Faults that can break connections. A requester gives up on a silent peer after 0.9 s, and
-  // connection set-up after 4 s.
+  // Faults that can break connections. A requester gives up on a silent peer after 3.8 s unless its
+  // FabricOptions say otherwise, and connection set-up after 4 s.
   void set_link_up(HostId host, bool up);
   void set_partitioned(HostId a, HostId b, bool partitioned);
 

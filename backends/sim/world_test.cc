@@ -136,8 +136,8 @@ Status send_across_partition(Duration length) {
 }
 
 TEST(World, ShortPartitionIsSurvivedAndALongOneIsNot) {
-  EXPECT_TRUE(send_across_partition(milliseconds(500)));
-  EXPECT_FALSE(send_across_partition(seconds(2)));
+  EXPECT_TRUE(send_across_partition(seconds(3)));
+  EXPECT_FALSE(send_across_partition(seconds(5)));
 }
 
 TEST(World, KilledProgramEndsItsStreamInAnErrorAndRunsNoFurther) {

@@ -48,7 +48,6 @@ TEST(Traffic, LeavingInlineCostsADmaRead) {
 
 TEST(Traffic, LatencyFollowsALinkOfAnyLength) {
   sim::Profile profile;
-  profile.retry.first_ack_timeout = profile.retry.longest_ack_timeout;
   const double before = latency_ns(messages(profile, 8, Data::kInline));
   profile.link.latency += 5 * sim::kMillisecond;
   EXPECT_NEAR(latency_ns(messages(profile, 8, Data::kInline)) - before, 5e6, 20);
