@@ -5,8 +5,10 @@ weir_library(
     name = "suite",
     testonly = True,
     srcs = [
+        "completion_queue_test.cc",
         "connection_test.cc",
         "data_test.cc",
+        "events_test.cc",
         "failure_test.cc",
         "fetch_test.cc",
         "fixture.cc",
@@ -32,15 +34,33 @@ weir_test(
     ],
 )
 
+weir_library(
+    name = "this_host",
+    testonly = True,
+    hdrs = ["this_host.h"],
+    deps = [
+        ":suite",
+        "//backends/linux:runtime",
+        "//backends/verbs:transport",
+    ],
+)
+
+weir_test(
+    name = "stand_in_test",
+    size = "medium",
+    srcs = ["on_stand_in.cc"],
+    tags = ["threads"],
+    deps = [
+        ":this_host",
+        "//props/stand_in",
+    ],
+)
+
 # bazel run //props/contract:adapter -- ADDRESS
 weir_binary(
     name = "adapter",
     testonly = True,
     srcs = ["on_adapter.cc"],
     copts = UNOPTIMISED,
-    deps = [
-        ":suite",
-        "//backends/linux:runtime",
-        "//backends/verbs:transport",
-    ],
+    deps = [":this_host"],
 )

@@ -1,4 +1,4 @@
-// The promises of transport.h and queue_pair.h: listening, set-up, memory, teardown and waiting.
+// The promises of transport.h and queue_pair.h: listening, set-up, memory and teardown.
 #include <algorithm>
 #include <limits>
 #include <set>
@@ -22,7 +22,7 @@ Data padded(Data data) {
 
 TEST_P(Contract, PortZeroPicksAFreePort) {
   listen();
-  const auto second = server_host.transport.listen(server_host.address, 8).value();
+  const auto second = server_host.transport.listen(server_host.address).value();
   EXPECT_NE(acceptor->local_address().port(), 0);
   EXPECT_NE(acceptor->local_address().port(), second->local_address().port());
   EXPECT_EQ(acceptor->local_address().with_port(0), server_host.address);
@@ -33,11 +33,11 @@ TEST_P(Contract, APortInUseIsCalledThatWhicheverSideIsTheWildcard) {
   const Address own = server_host.address;
   const Address wildcard = own.is_ipv6() ? Address::parse("[::]:0").value() : Address{};
   for (const Address& holder : {own, wildcard}) {
-    acceptor = transport.listen(holder, 8).value();
+    acceptor = transport.listen(holder).value();
     for (const Address& second : {own, wildcard}) {
       SCOPED_TRACE(second.to_string() + " after " + holder.to_string());
       const Address taken = second.with_port(acceptor->local_address().port());
-      EXPECT_EQ(transport.listen(taken, 8).error().code(), std::errc::address_in_use);
+      EXPECT_EQ(transport.listen(taken).error().code(), std::errc::address_in_use);
       EXPECT_EQ(transport.resolve(client_host.address.with_port(1), taken).error().code(),
                 std::errc::address_in_use);
     }
@@ -46,7 +46,7 @@ TEST_P(Contract, APortInUseIsCalledThatWhicheverSideIsTheWildcard) {
 
 TEST_P(Contract, OnlyTheHostsOwnAddressesCanBeListenedOn) {
   for (const char* foreign : {"203.0.113.77:0", "203.0.113.77:7471"}) {
-    EXPECT_EQ(server_host.transport.listen(Address::parse(foreign).value(), 8).error().code(),
+    EXPECT_EQ(server_host.transport.listen(Address::parse(foreign).value()).error().code(),
               std::errc::address_not_available);
   }
 }
@@ -55,7 +55,7 @@ TEST_P(Contract, ADestroyedAcceptorFreesItsPortAndLeavesItsConnections) {
   connect();
   const Address address = acceptor->local_address();
   acceptor.reset();
-  EXPECT_TRUE(server_host.transport.listen(address, 8));
+  EXPECT_TRUE(server_host.transport.listen(address));
   EXPECT_TRUE(carries_a_message(client, server));
 }
 
@@ -64,12 +64,12 @@ TEST_P(Contract, ARequestToAClosedPortIsRefused) {
   acceptor.reset();
   client.create();
   client.pair->connect({}).value();
-  EXPECT_EQ(client_host.await(client.pair->id(), EventKind::kFailed).error.error().code(),
+  EXPECT_EQ(client_host.await(client.id(), EventKind::kFailed).error.error().code(),
             std::errc::connection_refused);
 }
 
 TEST_P(Contract, TheIpv6WildcardTakesBothFamilies) {
-  acceptor = server_host.transport.listen(Address::parse("[::]:0").value(), 8).value();
+  acceptor = server_host.transport.listen(Address::parse("[::]:0").value()).value();
   connect();
   EXPECT_TRUE(carries_a_message(client, server));
 }
@@ -77,38 +77,41 @@ TEST_P(Contract, TheIpv6WildcardTakesBothFamilies) {
 TEST_P(Contract, OnlyAnAcceptorForIpv6AloneLeavesItsPortToIpv4) {
   Transport& transport = server_host.transport;
   for (const bool only_ipv6 : {false, true}) {
-    const auto ipv6 = transport.listen(Address::parse("[::]:0").value(), 8, only_ipv6).value();
+    const auto ipv6 = transport.listen(Address::parse("[::]:0").value(), only_ipv6).value();
     const Address ipv4 = Address{}.with_port(ipv6->local_address().port());
-    EXPECT_EQ(static_cast<bool>(transport.listen(ipv4, 8)), only_ipv6);
+    EXPECT_EQ(static_cast<bool>(transport.listen(ipv4)), only_ipv6);
   }
 }
 
 TEST_P(Contract, EachEndKnowsBothAddressesBeforeItIsConnected) {
   server.pair = request(client).queue_pair;
-  EXPECT_EQ(client.pair->peer_address(), acceptor->local_address());
-  EXPECT_EQ(server.pair->local_address(), acceptor->local_address());
-  EXPECT_EQ(server.pair->peer_address(), client.pair->local_address());
-  EXPECT_EQ(client.pair->local_address().with_port(0), client_host.address);
-  EXPECT_NE(client.pair->local_address().port(), 0);
+  EXPECT_EQ(client.pair->info().peer, acceptor->local_address());
+  EXPECT_EQ(server.pair->info().local, acceptor->local_address());
+  EXPECT_EQ(server.pair->info().peer, client.pair->info().local);
+  EXPECT_EQ(client.pair->info().local.with_port(0), client_host.address);
+  EXPECT_NE(client.pair->info().local.port(), 0);
 }
 
 TEST_P(Contract, WithNoLocalAddressTheRouteChoosesOne) {
   listen();
   client.pair = client_host.transport.resolve(acceptor->local_address(), Address{}).value();
-  client_host.await(client.pair->id(), EventKind::kRouteResolved);
-  EXPECT_FALSE(client.pair->local_address().is_wildcard());
+  client_host.await(client.id(), EventKind::kRouteResolved);
+  EXPECT_FALSE(client.pair->info().local.is_wildcard());
   connect();
   EXPECT_TRUE(carries_a_message(server, client));
 }
 
 TEST_P(Contract, NoEndpointIdIsUsedTwice) {
   listen();
+  resolve(client);
   std::set<EndpointId> ids;
   for (int i = 0; i < 10; ++i) {
-    ids.insert(client_host.transport.listen(client_host.address, 8).value()->id());
-    ids.insert(client_host.transport.resolve(acceptor->local_address(), Address{}).value()->id());
+    ids.insert(client.device().create_completion_queue(1).value()->id());
+    ids.insert(client_host.transport.listen(client_host.address).value()->id());
+    ids.insert(
+        client_host.transport.resolve(acceptor->local_address(), Address{}).value()->info().id);
   }
-  EXPECT_EQ(ids.size(), 20);
+  EXPECT_EQ(ids.size(), 30);
 }
 
 TEST_P(Contract, PrivateDataArrivesPaddedWithZeros) {
@@ -128,13 +131,13 @@ TEST_P(Contract, TheLongestPrivateDataArrivesWhole) {
 
 TEST_P(Contract, DestroyingARequestRefusesIt) {
   request(client).queue_pair.reset();
-  EXPECT_EQ(client_host.await(client.pair->id(), EventKind::kFailed).error.error().code(),
+  EXPECT_EQ(client_host.await(client.id(), EventKind::kFailed).error.error().code(),
             std::errc::connection_refused);
 }
 
 TEST_P(Contract, ARefusalCarriesPrivateData) {
   request(client).queue_pair->refuse(pattern(8));
-  const Event refusal = client_host.await(client.pair->id(), EventKind::kFailed);
+  const Event refusal = client_host.await(client.id(), EventKind::kFailed);
   EXPECT_EQ(refusal.error.error().code(), std::errc::connection_refused);
   EXPECT_EQ(private_data_of(refusal), padded(pattern(8)));
 }
@@ -144,11 +147,37 @@ TEST_P(Contract, DataMayArriveBeforeTheAcceptorHearsOfTheConnection) {
   server.create();
   server.post_receive(1, server.local(0, 8));
   server.pair->accept({}).value();
-  client_host.await(client.pair->id(), EventKind::kEstablished);
+  client_host.await(client.id(), EventKind::kEstablished);
   client.post(Send{.id = 2, .signalled = true}, client.put(0, pattern(8)));
   EXPECT_EQ(client.await_completion().status, CompletionStatus::kSuccess);
   EXPECT_EQ(server.await_completion().status, CompletionStatus::kSuccess);
   EXPECT_EQ(server.get(0, 8), pattern(8));
+}
+
+TEST_P(Contract, AnAcceptorThatConfirmsACompletionIsEstablishedOnce) {
+  server.pair = request(client).queue_pair;
+  server.create();
+  server.post_receive(1);
+  server.pair->accept({}).value();
+  client_host.await(client.id(), EventKind::kEstablished);
+  client.post(Send{});
+  while (server.poll().empty()) server_host.runtime.pause();  // It reads no event meanwhile.
+  server.pair->confirm_established();
+  server_host.await(server.id(), EventKind::kEstablished);
+  server.pair->confirm_established();
+  EXPECT_FALSE(server_host.find(server.id(), EventKind::kEstablished, kQuiet));
+  EXPECT_TRUE(carries_a_message(server, client));
+}
+
+TEST_P(Contract, EachEndMayChooseItsOwnFabricOptions) {
+  const FabricOptions fabric{.traffic_class = 0x68, .ack_timeout = std::chrono::seconds(1)};
+  listen();
+  acceptor->set_fabric({.traffic_class = 0x20, .ack_timeout = std::chrono::milliseconds(100)});
+  client.pair = client_host.transport.resolve(acceptor->local_address(), {}, fabric).value();
+  client_host.await(client.id(), EventKind::kRouteResolved);
+  connect();
+  EXPECT_TRUE(carries_a_message(client, server));
+  EXPECT_TRUE(carries_a_message(server, client));
 }
 
 TEST_P(Contract, DepthsThatFitAreGrantedAsAsked) {
@@ -161,8 +190,8 @@ TEST_P(Contract, DepthsThatFitAreGrantedAsAsked) {
 TEST_P(Contract, DepthsAreClampedToTheDeviceAndBothCanBeTheLargest) {
   resolve(client);
   client.create({.send_depth = kHuge, .receive_depth = kHuge, .inline_bytes = 0});
-  EXPECT_EQ(client.sizes.send_depth, client.pair->limits().max_queue_depth);
-  EXPECT_EQ(client.sizes.receive_depth, client.pair->limits().max_queue_depth);
+  EXPECT_EQ(client.sizes.send_depth, client.limits().max_queue_depth);
+  EXPECT_EQ(client.sizes.receive_depth, client.limits().max_queue_depth);
   connect();
   EXPECT_TRUE(carries_a_message(client, server));
 }
@@ -210,20 +239,36 @@ TEST_P(Contract, PastTheLockedMemoryLimitOnlyThatAllocationFails) {
 TEST_P(Contract, TheAcceptorHearsOfADisconnect) {
   connect();
   client.pair->disconnect();
-  EXPECT_TRUE(server_host.find(server.pair->id(), EventKind::kDisconnected, kPatience));
+  EXPECT_TRUE(server_host.find(server.id(), EventKind::kDisconnected, kPatience));
 }
 
 TEST_P(Contract, TheConnectorHearsOfADisconnect) {
   connect();
   server.pair->disconnect();
-  EXPECT_TRUE(client_host.find(client.pair->id(), EventKind::kDisconnected, kPatience));
+  EXPECT_TRUE(client_host.find(client.id(), EventKind::kDisconnected, kPatience));
 }
 
 TEST_P(Contract, DestroyingAQueuePairDisconnectsIt) {
   connect();
   client.region.reset();
   client.pair.reset();
-  EXPECT_TRUE(server_host.find(server.pair->id(), EventKind::kDisconnected, kPatience));
+  EXPECT_TRUE(server_host.find(server.id(), EventKind::kDisconnected, kPatience));
+}
+
+TEST_P(Contract, AnOrderlyCloseComesBehindTheBytesAndBothEndsHearOfIt) {
+  connect();
+  server.post_receive(1, server.local(0, kRegionBytes));
+  client.post(Send{.signalled = true}, client.put(0, pattern(kRegionBytes)));
+  ASSERT_EQ(client.await_completion().status, CompletionStatus::kSuccess);
+  if (client.pair->start_orderly_close()) {
+    EXPECT_TRUE(client_host.find(client.id(), EventKind::kDisconnected, kPatience));
+  } else {
+    EXPECT_FALSE(is_iwarp());
+  }
+  client.pair->disconnect();
+  EXPECT_TRUE(server_host.find(server.id(), EventKind::kDisconnected, kPatience));
+  EXPECT_EQ(server.await_completion().status, CompletionStatus::kSuccess);
+  EXPECT_TRUE(server.get(0, kRegionBytes) == pattern(kRegionBytes));
 }
 
 TEST_P(Contract, DisconnectMayBeCalledAtEveryStageAndAgain) {
@@ -232,7 +277,7 @@ TEST_P(Contract, DisconnectMayBeCalledAtEveryStageAndAgain) {
     End near(client_host);
     End far(server_host);
     near.pair = client_host.transport.resolve(acceptor->local_address(), Address{}).value();
-    if (steps > 0) client_host.await(near.pair->id(), EventKind::kRouteResolved);
+    if (steps > 0) client_host.await(near.id(), EventKind::kRouteResolved);
     if (steps > 1) near.create();
     if (steps > 2) far.pair = request(near).queue_pair;
     if (steps > 3) far.create();
@@ -256,74 +301,10 @@ TEST_P(Contract, AnAcceptorWhoseConnectorGaveUpIsTold) {
   bool told = !server.pair->accept({});
   const Time deadline = server_host.runtime.now() + kPatience;
   while (!told && server_host.runtime.now() < deadline) {
-    told = server_host.find(server.pair->id(), EventKind::kFailed, kQuiet) ||
-           server_host.find(server.pair->id(), EventKind::kDisconnected, {});
+    told = server_host.find(server.id(), EventKind::kFailed, kQuiet) ||
+           server_host.find(server.id(), EventKind::kDisconnected, {});
   }
   EXPECT_TRUE(told);
-}
-
-TEST_P(Contract, WaitReturnsNothingOnceTheDeadlineHasPassed) {
-  for (int with_acceptor = 0; with_acceptor < 2; ++with_acceptor, listen()) {
-    const Time deadline = server_host.runtime.now() + kQuiet;
-    EXPECT_FALSE(server_host.transport.wait(deadline));
-    EXPECT_GE(server_host.runtime.now(), deadline);
-    EXPECT_FALSE(server_host.transport.wait(Time{}));
-  }
-}
-
-TEST_P(Contract, InterruptEndsTheNextWaitAndNoLaterOne) {
-  for (int with_acceptor = 0; with_acceptor < 2; ++with_acceptor, listen()) {
-    server_host.transport.interrupt();
-    EXPECT_FALSE(server_host.transport.wait(kNever));
-    const Time deadline = server_host.runtime.now() + kQuiet;
-    EXPECT_FALSE(server_host.transport.wait(deadline));
-    EXPECT_GE(server_host.runtime.now(), deadline);
-  }
-}
-
-TEST_P(Contract, InterruptEndsTheCurrentWait) {
-  for (int with_acceptor = 0; with_acceptor < 2; ++with_acceptor, listen()) {
-    bool returned_nothing = false;
-    auto waiter = server_host.runtime.spawn(
-        "waiter", [&] { returned_nothing = !server_host.transport.wait(kNever); });
-    client_host.sleep_for(kQuiet);
-    server_host.transport.interrupt();
-    waiter.reset();
-    EXPECT_TRUE(returned_nothing);
-  }
-}
-
-TEST_P(Contract, AWaitThatBeganBeforeListenSeesRequests) {
-  std::optional<Event> event;
-  auto waiter = server_host.runtime.spawn(
-      "waiter", [&] { event = server_host.transport.wait(server_host.runtime.now() + kPatience); });
-  client_host.sleep_for(kQuiet);
-  resolve(client);
-  client.create();
-  client.pair->connect({}).value();
-  waiter.reset();
-  ASSERT_TRUE(event);
-  EXPECT_EQ(event->kind, EventKind::kConnectRequest);
-}
-
-TEST_P(Contract, AQueuePairMayBeDestroyedWhileAnotherTaskWaits) {
-  for (int round = 0; round < 10; ++round) {
-    End near(client_host);
-    End far(server_host);
-    establish(near, far);
-    far.post_receive(1);
-    far.pair->arm().value();
-    auto waiter = server_host.runtime.spawn("waiter", [&] {
-      while (server_host.transport.wait(kNever)) {
-      }
-    });
-    near.post(Send{});  // Its completion event, and the disconnect, race with the destruction.
-    near.destroy();
-    far.destroy();
-    server_host.transport.interrupt();
-  }
-  connect();
-  EXPECT_TRUE(carries_a_message(client, server));
 }
 
 }  // namespace

@@ -59,6 +59,17 @@ TEST_P(Contract, AWriteMayEndAtTheLastByteOfARegion) {
   EXPECT_EQ(server.get(kRegionBytes - 9, 9), pattern(9));
 }
 
+TEST_P(Contract, ACompletionCoversTheWritesToARelaxedRegion) {
+  connect();
+  server.region =
+      server.pair->allocate(kRegionBytes, Access::kRemoteWrite, Ordering::kRelaxed).value();
+  server.post_receive(1);
+  client.post(Write{.target = server.remote(0)}, client.put(0, pattern(100'000)));
+  client.post(Send{});
+  EXPECT_EQ(server.await_completion().status, kSuccess);
+  EXPECT_TRUE(server.get(0, 100'000) == pattern(100'000));
+}
+
 TEST_P(Contract, AWriteWithImmCarriesItsImmediateAndLength) {
   connect();
   if (is_iwarp()) GTEST_SKIP() << "iWARP has no such verb";
@@ -233,21 +244,21 @@ TEST_P(Contract, ArmingAsksForOneEvent) {
   connect();
   server.post_receive(1);
   server.post_receive(2);
-  server.pair->arm().value();
+  server.queue->arm().value();
   client.post(Send{});
-  EXPECT_TRUE(server_host.find(server.pair->id(), EventKind::kCompletion, kPatience));
+  EXPECT_TRUE(server_host.find(server.queue->id(), EventKind::kCompletion, kPatience));
   client.post(Send{.signalled = true});
   client.await_completion();
-  EXPECT_FALSE(server_host.find(server.pair->id(), EventKind::kCompletion, kQuiet));
+  EXPECT_FALSE(server_host.find(server.queue->id(), EventKind::kCompletion, kQuiet));
 }
 
-TEST_P(Contract, AnEventNamesTheQueuePairThatHasTheCompletion) {
+TEST_P(Contract, AnEventNamesTheQueueThatHasTheCompletion) {
   connect();
   End other_client(client_host);
   End other_server(server_host);
   establish(other_client, other_server);
   EXPECT_TRUE(carries_a_message(other_client, other_server));
-  EXPECT_FALSE(server_host.find(server.pair->id(), EventKind::kCompletion, kQuiet));
+  EXPECT_FALSE(server_host.find(server.queue->id(), EventKind::kCompletion, kQuiet));
   EXPECT_TRUE(server.poll().empty());
 }
 

@@ -13,7 +13,7 @@ using enum CompletionStatus;
 testing::AssertionResult was_refused(End& sender, CompletionStatus reason) {
   const CompletionStatus status = sender.await_completion().status;
   const bool iwarp_outcome = status == kSuccess || status == kFlushed;
-  if (status == reason || (sender.pair->limits().is_iwarp && iwarp_outcome)) {
+  if (status == reason || (sender.limits().is_iwarp && iwarp_outcome)) {
     return testing::AssertionSuccess();
   }
   return testing::AssertionFailure() << "its status is " << static_cast<int>(status);
@@ -139,7 +139,11 @@ TEST_P(Contract, AFailedRequestCompletesUnsignalledAndFlushesAllThatFollow) {
   batch.add(Write{.id = 4, .target = server.remote(200), .signalled = true}, payload);
   batch.commit().value();
 
-  const std::vector<Completion> completions = client.await_completions(3);
+  std::vector<Completion> completions = client.await_completions(3);
+  if (!client.limits().flushes_exactly && completions[0].id == 1) {
+    EXPECT_EQ(completions[0].status, kFlushed);
+    completions = {completions[1], completions[2], client.await_completion()};
+  }
   EXPECT_EQ(ids_of(completions), ids_from(2, 3));
   EXPECT_EQ(completions[0].status, kRemoteAccess);
   EXPECT_TRUE(all_are(kFlushed, std::span(completions).subspan(1)));
@@ -184,11 +188,16 @@ TEST_P(Contract, RequestsPostedInTheErrorStateAreFlushed) {
   for (RequestId id = 0; id < 3; ++id) {
     batch.add(Write{.id = id, .target = server.remote(0)}, client.put(0, pattern(16)));
   }
-  batch.commit().value();
+  const Status status = batch.commit();
+  EXPECT_TRUE(is_untouched(server, *server.region));
+  if (!client.limits().flushes_exactly) {
+    EXPECT_TRUE(all_are(kFlushed, client.poll()));
+    return;
+  }
+  status.value();
   const std::vector<Completion> completions = client.await_completions(3);
   EXPECT_EQ(ids_of(completions), ids_from(0, 3));
   EXPECT_TRUE(all_are(kFlushed, completions));
-  EXPECT_TRUE(is_untouched(server, *server.region));
 }
 
 TEST_P(Contract, WhatSucceededCanBePolledAsSoonAsDisconnectReturns) {
@@ -207,11 +216,15 @@ TEST_P(Contract, WhatSucceededCanBePolledAsSoonAsDisconnectReturns) {
 TEST_P(Contract, AfterDisconnectThePeerChangesNoRegionAndItsRequestFails) {
   connect();
   server.pair->disconnect();
-  write(client, server.remote(0));
-  // Flushed if the peer's backend acts on the disconnect by itself.
+  Batch batch = client.batch();
+  batch.add(Write{.target = server.remote(0), .signalled = true}, client.put(0, pattern(16)));
+  const Status posted = batch.commit();
+  EXPECT_TRUE(is_untouched(server, *server.region));
+  // The client is in the error state if its backend acts on the disconnect by itself.
+  if (!client.limits().flushes_exactly) return;
+  posted.value();
   const CompletionStatus status = client.await_completion().status;
   EXPECT_TRUE(status == kRetriesExceeded || status == kFlushed) << static_cast<int>(status);
-  EXPECT_TRUE(is_untouched(server, *server.region));
 }
 
 }  // namespace

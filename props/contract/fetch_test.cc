@@ -13,14 +13,19 @@ constexpr std::uint32_t kDepth = 4;
 
 class Fetches : public Contract {
  protected:
+  void SetUp() override {
+    resolve(client);
+    if (client.limits().max_fetch_depth == 0) GTEST_SKIP() << "the device has no reads or atomics";
+  }
+
   void connect(std::uint32_t client_depth = kDepth, std::uint32_t server_depth = kDepth) {
     connect_as(Service::kReliable, client, server, client_depth, server_depth);
   }
 
-  [[nodiscard]] bool has_atomics() const { return client.pair->limits().has_atomics; }
+  [[nodiscard]] bool has_atomics() const { return client.limits().has_atomics; }
 
   static ReliableBatch batch_of(const End& end) {
-    return {*end.pair, end.sizes.send_depth, end.sizes.inline_bytes};
+    return {end.verbs(), end.sizes.send_depth, end.sizes.inline_bytes};
   }
 
   template <typename Verb>
@@ -225,7 +230,7 @@ TEST_P(Fetches, AConnectorWithNoFetchDepthServesNoAtomic) {
 TEST_P(Fetches, TheDepthIsClampedToTheDeviceAndWithNoneAFetchIsNotPosted) {
   connect(0, UINT32_MAX);
   EXPECT_EQ(client.sizes.fetch_depth, 0);
-  EXPECT_EQ(server.sizes.fetch_depth, server.pair->limits().max_fetch_depth);
+  EXPECT_EQ(server.sizes.fetch_depth, server.limits().max_fetch_depth);
   EXPECT_GE(server.sizes.fetch_depth, 1);
   ReliableBatch batch = batch_of(client);
   batch.add(Read{.target = server.remote(0), .signalled = true}, client.local(0, 8));

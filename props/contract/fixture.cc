@@ -17,6 +17,17 @@ Data pattern(std::size_t length, std::size_t seed) {
   return data;
 }
 
+// A reader may return for no reason, so only the clock tells that there is no event.
+bool Host::read_event(Time deadline) {
+  do {
+    if (std::optional<Event> event = reader_.wait(deadline)) {
+      unclaimed_.push_back(std::move(*event));
+      return true;
+    }
+  } while (runtime.now() < deadline);
+  return false;
+}
+
 std::optional<Event> Host::find(EndpointId endpoint, EventKind kind, Duration limit) {
   const Time deadline = runtime.now() + limit;
   for (;;) {
@@ -28,9 +39,7 @@ std::optional<Event> Host::find(EndpointId endpoint, EventKind kind, Duration li
       unclaimed_.erase(found);
       return event;
     }
-    std::optional<Event> event = transport.wait(deadline);
-    if (!event) return std::nullopt;
-    unclaimed_.push_back(std::move(*event));
+    if (!read_event(deadline)) return std::nullopt;
   }
 }
 
@@ -42,13 +51,18 @@ Event Host::await(EndpointId endpoint, EventKind kind) {
 
 void Host::sleep_for(Duration duration) {
   const Time deadline = runtime.now() + duration;
-  while (std::optional<Event> event = transport.wait(deadline)) {
-    unclaimed_.push_back(std::move(*event));
+  while (read_event(deadline)) {
   }
 }
 
 void End::create(QueueSizes wanted, Service service, Access access) {
-  sizes = pair->create(wanted, service).value();
+  const std::uint32_t deepest = limits().max_queue_depth;
+  const std::uint32_t capacity =
+      std::min(wanted.send_depth, deepest) + std::min(wanted.receive_depth, deepest);
+  if (!queue) queue = device().create_completion_queue(capacity).value();
+  sizes = (service == Service::kReliable ? pair->create(wanted, *queue)
+                                         : verbs().create(wanted, *queue, service))
+              .value();
   region = pair->allocate(kRegionBytes, access).value();
 }
 
@@ -56,6 +70,7 @@ void End::destroy() {
   if (region) pair->disconnect();
   region.reset();
   pair.reset();
+  queue.reset();
 }
 
 LocalBuffer End::local(std::size_t offset, std::uint32_t length) const {
@@ -83,17 +98,17 @@ void End::post_receive(RequestId id, LocalBuffer buffer) const {
 
 std::vector<Completion> End::poll(std::size_t at_most) const {
   std::vector<Completion> completions(at_most);
-  completions.resize(pair->poll(completions).value());
+  completions.resize(queue->poll(completions).value());
   return completions;
 }
 
 std::vector<Completion> End::await_completions(std::size_t count) {
   std::vector<Completion> taken;
   for (;;) {
-    pair->arm().value();
+    queue->arm().value();
     std::ranges::copy(poll(count - taken.size()), std::back_inserter(taken));
     if (taken.size() == count) return taken;
-    if (!host.find(pair->id(), EventKind::kCompletion, kPatience)) {
+    if (!host.find(queue->id(), EventKind::kCompletion, kPatience)) {
       throw std::runtime_error("woken for only " + std::to_string(taken.size()) + " of " +
                                std::to_string(count) + " completions");
     }
@@ -127,7 +142,7 @@ Contract::~Contract() {
 }
 
 void Contract::listen() {
-  if (!acceptor) acceptor = server_host.transport.listen(server_host.address, 8).value();
+  if (!acceptor) acceptor = server_host.transport.listen(server_host.address).value();
 }
 
 void Contract::resolve(End& connector) {
@@ -135,7 +150,7 @@ void Contract::resolve(End& connector) {
   listen();
   const Address target = server_host.address.with_port(acceptor->local_address().port());
   connector.pair = client_host.transport.resolve(target, client_host.address).value();
-  client_host.await(connector.pair->id(), EventKind::kRouteResolved);
+  client_host.await(connector.id(), EventKind::kRouteResolved);
 }
 
 Event Contract::request(End& connector, const Data& private_data) {
@@ -149,8 +164,8 @@ Event Contract::establish(End& connector, End& accepted, const Data& reply) {
   if (!accepted.pair) accepted.pair = request(connector).queue_pair;
   if (!accepted.region) accepted.create(connector.sizes);
   accepted.pair->accept(reply).value();
-  Event established = client_host.await(connector.pair->id(), EventKind::kEstablished);
-  server_host.await(accepted.pair->id(), EventKind::kEstablished);
+  Event established = client_host.await(connector.id(), EventKind::kEstablished);
+  server_host.await(accepted.id(), EventKind::kEstablished);
   return established;
 }
 

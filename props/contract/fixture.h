@@ -15,6 +15,7 @@
 
 #include "core/transport/batch.h"
 #include "core/transport/transport.h"
+#include "core/transport/verbs_queue_pair.h"
 #include "props/contract/testbed.h"
 
 namespace weir::contract {
@@ -38,7 +39,9 @@ class Host {
   Host(Testbed& testbed, Side side)
       : transport(testbed.transport(side)),
         runtime(testbed.runtime(side)),
-        address(testbed.address(side)) {}
+        address(testbed.address(side)),
+        reader_(runtime.make_selector().value(),
+                {&transport.connection_events(), &transport.completion_events()}) {}
 
   std::optional<Event> find(EndpointId endpoint, EventKind kind, Duration limit);
   Event await(EndpointId endpoint, EventKind kind);
@@ -49,16 +52,26 @@ class Host {
   const Address address;
 
  private:
+  bool read_event(Time deadline);
+
+  EventReader reader_;
   std::deque<Event> unclaimed_;
 };
 
-// A queue pair with one region that its peer may write.
+// A queue pair with one region that its peer may write, and its own completion queue unless it is
+// given one before create().
 struct End {
   explicit End(Host& on) : host(on) {}
 
   void create(QueueSizes wanted = kSizes, Service service = Service::kReliable,
               Access access = Access::kRemoteWrite);
   void destroy();
+
+  [[nodiscard]] EndpointId id() const { return pair->info().id; }
+  [[nodiscard]] std::uint32_t number() const { return pair->info().number; }
+  [[nodiscard]] Device& device() const { return *pair->info().device; }
+  [[nodiscard]] DeviceLimits limits() const { return device().limits(); }
+  [[nodiscard]] VerbsQueuePair& verbs() const { return VerbsQueuePair::of(*pair); }
 
   [[nodiscard]] LocalBuffer local(std::size_t offset, std::uint32_t length) const;
   [[nodiscard]] RemoteAddress remote(std::size_t offset) const;
@@ -81,6 +94,7 @@ struct End {
   [[nodiscard]] bool stays_quiet();
 
   Host& host;
+  std::shared_ptr<CompletionQueue> queue;
   std::unique_ptr<QueuePair> pair;
   std::unique_ptr<Region> region;
   QueueSizes sizes;
@@ -106,7 +120,7 @@ class Contract : public testing::TestWithParam<Backend> {
   void connect_as(Service service, End& connector, End& accepted,
                   std::uint32_t connector_fetches = 0, std::uint32_t accepted_fetches = 0);
 
-  [[nodiscard]] bool is_iwarp() const { return client.pair->limits().is_iwarp; }
+  [[nodiscard]] bool is_iwarp() const { return client.limits().is_iwarp; }
 
   // Proves that the connection works.
   static bool carries_a_message(End& from, End& to);

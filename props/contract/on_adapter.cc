@@ -9,9 +9,7 @@
 #include <cstdio>
 #include <string>
 
-#include "backends/linux/runtime.h"
-#include "backends/verbs/transport.h"
-#include "props/contract/testbed.h"
+#include "props/contract/this_host.h"
 
 namespace weir::contract {
 namespace {
@@ -35,30 +33,6 @@ void obey_locked_memory_limit() {
   syscall(SYS_capset, &header, capabilities.data());
 }
 
-class ThisHost final : public Testbed {
- public:
-  explicit ThisHost(verbs::PostPath path) : client_(path), server_(path) {
-    getrlimit(RLIMIT_MEMLOCK, &usual_limit_);
-  }
-  ~ThisHost() override { setrlimit(RLIMIT_MEMLOCK, &usual_limit_); }
-
-  transport::Transport& transport(Side side) override {
-    return side == Side::kClient ? client_ : server_;
-  }
-  transport::Runtime& runtime(Side /*side*/) override { return runtime_; }
-  Address address(Side side) const override { return addresses[static_cast<std::size_t>(side)]; }
-  void limit_locked_memory(Side /*side*/, std::size_t bytes) override {
-    const rlimit lower{bytes, usual_limit_.rlim_max};
-    setrlimit(RLIMIT_MEMLOCK, &lower);
-  }
-
- private:
-  os::Runtime runtime_;
-  verbs::Transport client_;
-  verbs::Transport server_;
-  rlimit usual_limit_{};
-};
-
 // One clear line is more use than a hundred failed tests.
 bool choose_address(Side side, const std::string& ip) {
   const bool needs_brackets = ip.find(':') != std::string::npos && !ip.starts_with('[');
@@ -69,7 +43,7 @@ bool choose_address(Side side, const std::string& ip) {
     return false;
   }
   verbs::Transport transport;
-  const auto acceptor = transport.listen(*address, 1);
+  const auto acceptor = transport.listen(*address);
   if (!acceptor) std::fprintf(stderr, "%s: %s\n", ip.c_str(), acceptor.error().message());
   addresses[static_cast<std::size_t>(side)] = *address;
   return static_cast<bool>(acceptor);
@@ -77,10 +51,7 @@ bool choose_address(Side side, const std::string& ip) {
 
 }  // namespace
 
-std::vector<Backend> backends() {
-  return {{"best_path", [] { return std::make_unique<ThisHost>(verbs::PostPath::kBest); }},
-          {"post_send", [] { return std::make_unique<ThisHost>(verbs::PostPath::kPostSend); }}};
-}
+std::vector<Backend> backends() { return through_both_post_paths<ThisHost>(addresses); }
 
 }  // namespace weir::contract
 

@@ -34,6 +34,8 @@ class SimulatedHosts final : public Testbed {
     EXPECT_EQ(simulation_.violations(), std::vector<std::string>{});
     for (const sim::HostId host : hosts_) {
       EXPECT_EQ(simulation_.resources(host).regions, 0);
+      EXPECT_EQ(simulation_.resources(host).queue_bytes, 0);
+      EXPECT_EQ(simulation_.resources(host).memory_bytes, 0);
       EXPECT_EQ(simulation_.resources(host).acceptors, 0);
     }
   }
@@ -68,6 +70,8 @@ std::vector<Backend> backends() {
       backend("timed", {}),
       backend("ipv6", {.ipv6 = true}),
       backend("iwarp", {.device = {.is_iwarp = true}}),
+      backend("software_flush",
+              {.device = {.flushes_exactly = false, .purges_completions = false}}),
       backend("small_device", {.device = {.max_queue_depth = 16, .max_inline_bytes = 0}}),
   };
   for (std::uint64_t seed = 1; seed <= kAdversarialSeeds; ++seed) {

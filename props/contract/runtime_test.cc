@@ -1,4 +1,5 @@
 // The promises of runtime.h.
+#include <algorithm>
 #include <mutex>
 
 #include "props/contract/fixture.h"
@@ -29,6 +30,19 @@ TEST_P(Contract, AWaitTimesOutNoEarlierThanItsDeadline) {
   sleep_for(runtime, kQuiet);
   EXPECT_GE(runtime.now() - start, kQuiet);
   sleep_for(runtime, -std::chrono::hours(1'000'000));  // Before the clock's origin.
+}
+
+TEST_P(Contract, MemoryIsAsLargeAsAskedForAndWithinTheLimit) {
+  Runtime& runtime = client_host.runtime;
+  const auto first = runtime.allocate(100'001);
+  const auto second = runtime.allocate(100'001);
+  ASSERT_TRUE(first && second);
+  ASSERT_GE(first->bytes().size(), 100'001);
+  std::ranges::fill(first->bytes(), std::byte{1});
+  std::ranges::fill(second->bytes(), std::byte{2});
+  EXPECT_EQ(std::ranges::count(first->bytes(), std::byte{2}), 0);
+  EXPECT_GT(runtime.memory_limit(), 2 * 100'001);
+  EXPECT_FALSE(runtime.allocate(SIZE_MAX / 2));
 }
 
 TEST_P(Contract, DestroyingATaskWaitsForItToReturn) {

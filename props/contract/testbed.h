@@ -27,6 +27,9 @@ class Testbed {
 
   virtual void limit_locked_memory(Side side, std::size_t bytes) = 0;
 
+  // UC and UD, which no limit tells of. An iWARP device lacks them whatever this says.
+  [[nodiscard]] virtual bool has_unreliable_services() const { return true; }
+
   // Whether the fabric may lose, repeat or reorder packets. Only the unreliable services show it.
   [[nodiscard]] virtual bool may_lose_packets() const { return false; }
 };

@@ -17,7 +17,8 @@ class Unreliable : public Contract {
 
   void SetUp() override {
     resolve(client);
-    if (is_iwarp()) GTEST_SKIP() << "iWARP has only the reliable service";
+    if (is_iwarp() || !testbed->has_unreliable_services())
+      GTEST_SKIP() << "the device has only the reliable service";
     connect_as(service(), client, server, 1, 1);
   }
 };
@@ -27,7 +28,7 @@ class Datagram : public Unreliable {
   [[nodiscard]] Service service() const override { return Service::kDatagram; }
 
   static DatagramBatch batch_of(const End& end) {
-    return {*end.pair, end.sizes.send_depth, end.sizes.inline_bytes};
+    return {end.verbs(), end.sizes.send_depth, end.sizes.inline_bytes};
   }
 
   // Returns once it has left.
@@ -50,7 +51,7 @@ class Datagram : public Unreliable {
     return end.get(kDatagramHeaderBytes, completion.length - kDatagramHeaderBytes);
   }
 
-  [[nodiscard]] Destination to_server() const { return client.pair->peer_destination().value(); }
+  [[nodiscard]] Destination to_server() const { return client.verbs().peer_destination().value(); }
 };
 
 INSTANTIATE_TEST_SUITE_P(, Unreliable, testing::ValuesIn(backends()),
@@ -61,19 +62,21 @@ INSTANTIATE_TEST_SUITE_P(, Datagram, testing::ValuesIn(backends()),
 #define NEEDS_DELIVERY() \
   if (testbed->may_lose_packets()) GTEST_SKIP() << "this fabric may lose the message"
 
-TEST_P(Contract, OnlyIwarpLacksTheUnreliableServices) {
+TEST_P(Contract, AServiceThatTheDeviceLacksIsUnsupported) {
   for (const Service service : {Service::kUnreliable, Service::kDatagram}) {
     resolve(client);
-    EXPECT_EQ(client.pair->create(kSizes, service).error().code(),
-              is_iwarp() ? std::errc::operation_not_supported : std::errc{});
+    client.queue = client.device().create_completion_queue(64).value();
+    const bool is_lacking = is_iwarp() || !testbed->has_unreliable_services();
+    EXPECT_EQ(client.verbs().create(kSizes, *client.queue, service).error().code(),
+              is_lacking ? std::errc::operation_not_supported : std::errc{});
     client.destroy();
   }
 }
 
 TEST_P(Contract, AReliableQueuePairTakesNoDatagram) {
   connect();
-  EXPECT_EQ(client.pair->peer_destination().error().code(), std::errc::operation_not_supported);
-  Datagrams batch(*client.pair, 1, 0);
+  EXPECT_EQ(client.verbs().peer_destination().error().code(), std::errc::operation_not_supported);
+  Datagrams batch(client.verbs(), 1, 0);
   batch.add(DatagramSend{});
   EXPECT_EQ(batch.commit().error().code(), std::errc::operation_not_supported);
   EXPECT_TRUE(carries_a_message(client, server));
@@ -155,7 +158,7 @@ TEST_P(Unreliable, AWriteWithTheWrongKeySucceedsAndIsDropped) {
 
 TEST_P(Unreliable, TakesNoFetch) {
   EXPECT_EQ(client.sizes.fetch_depth, 0);
-  ReliableBatch batch(*client.pair, 1, 0);
+  ReliableBatch batch(client.verbs(), 1, 0);
   batch.add(Read{.target = server.remote(0), .signalled = true}, client.local(0, 8));
   EXPECT_EQ(batch.commit().error().code(), std::errc::operation_not_supported);
   EXPECT_TRUE(client.stays_quiet());
@@ -169,7 +172,7 @@ TEST_P(Datagram, ArrivesBehindRoomForAHeaderAtEverySizeUpToTheMtuAndBothWays) {
     EXPECT_EQ(next_datagram(server), pattern(length, length));
   }
   expect_datagram(client);
-  send(server, server.pair->peer_destination().value(), server.put(0, pattern(50)));
+  send(server, server.verbs().peer_destination().value(), server.put(0, pattern(50)));
   EXPECT_EQ(next_datagram(client), pattern(50));
 }
 
@@ -248,7 +251,7 @@ TEST_P(Datagram, ReachesAQueuePairThatItWasNeverConnectedTo) {
   End other_server(server_host);
   connect_as(Service::kDatagram, other_client, other_server);
   Destination other = to_server();
-  other.queue_pair = other_client.pair->peer_destination().value().queue_pair;
+  other.queue_pair = other_client.verbs().peer_destination().value().queue_pair;
   expect_datagram(server);
   expect_datagram(other_server);
   send(client, other, client.put(0, pattern(10)));
