@@ -63,9 +63,9 @@ TEST_P(Contract, ARequestToAClosedPortIsRefused) {
   resolve(client);
   acceptor.reset();
   client.create();
-  client.pair->connect({}).value();
-  EXPECT_EQ(client_host.await(client.id(), EventKind::kFailed).error.error().code(),
-            std::errc::connection_refused);
+  Status status = client.pair->connect({});  // An iWARP driver may find out at once.
+  if (status || !is_iwarp()) status = client_host.await(client.id(), EventKind::kFailed).error;
+  EXPECT_EQ(status.error().code(), std::errc::connection_refused);
 }
 
 TEST_P(Contract, TheIpv6WildcardTakesBothFamilies) {
@@ -301,6 +301,7 @@ TEST_P(Contract, AnAcceptorWhoseConnectorGaveUpIsTold) {
   bool told = !server.pair->accept({});
   const Time deadline = server_host.runtime.now() + kPatience;
   while (!told && server_host.runtime.now() < deadline) {
+    client_host.sleep_for({});  // On iWARP, an attempt ends only as its answer is read.
     told = server_host.find(server.id(), EventKind::kFailed, kQuiet) ||
            server_host.find(server.id(), EventKind::kDisconnected, {});
   }

@@ -1,11 +1,6 @@
 // Runs the contract on this host's own adapter, through both ways of posting.
 #include <gtest/gtest.h>
-#include <linux/capability.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include <array>
 #include <cstdio>
 #include <string>
 
@@ -19,19 +14,7 @@ constexpr const char* kUsage =
     "Checks that an RDMA adapter keeps the promises that Weir relies on. Each address is the IP\n"
     "address of an RDMA interface of this host, such as 192.0.2.1 or 2001:db8::1.\n";
 
-std::array<Address, 2> addresses;  // By Side.
-
-// Lets the locked-memory limit bind root too. It must come first, because the kernel refuses RDMA
-// descriptors that were opened with other credentials.
-void obey_locked_memory_limit() {
-  const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
-  setrlimit(RLIMIT_MEMLOCK, &unlimited);  // If this user may.
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> capabilities{};
-  syscall(SYS_capget, &header, capabilities.data());
-  capabilities[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
-  syscall(SYS_capset, &header, capabilities.data());
-}
+Addresses addresses;
 
 // One clear line is more use than a hundred failed tests.
 bool choose_address(Side side, const std::string& ip) {
@@ -51,7 +34,13 @@ bool choose_address(Side side, const std::string& ip) {
 
 }  // namespace
 
-std::vector<Backend> backends() { return through_both_post_paths<ThisHost>(addresses); }
+std::vector<Backend> backends() {
+  const auto through = [](verbs::PostPath path) {
+    return [path] { return std::make_unique<ThisHost>(path, addresses); };
+  };
+  return {{"best_path", through(verbs::PostPath::kBest)},
+          {"post_send", through(verbs::PostPath::kPostSend)}};
+}
 
 }  // namespace weir::contract
 

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstddef>
-#include <memory>
-#include <vector>
 
 #include "backends/linux/runtime.h"
 #include "backends/verbs/transport.h"
@@ -14,6 +15,18 @@
 namespace weir::contract {
 
 using Addresses = std::array<Address, 2>;  // By Side.
+
+// Lets the locked-memory limit bind root too. It must come first, because the kernel refuses RDMA
+// descriptors that were opened with other credentials.
+inline void obey_locked_memory_limit() {
+  const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
+  setrlimit(RLIMIT_MEMLOCK, &unlimited);  // If this user may.
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> capabilities{};
+  syscall(SYS_capget, &header, capabilities.data());
+  capabilities[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
+  syscall(SYS_capset, &header, capabilities.data());
+}
 
 // The verbs backend on whichever libibverbs is linked, with both sides in this process.
 class ThisHost : public Testbed {
@@ -41,15 +54,5 @@ class ThisHost : public Testbed {
   Addresses addresses_;
   rlimit usual_limit_{};
 };
-
-// `addresses` is read as each test starts.
-template <typename Host>
-std::vector<Backend> through_both_post_paths(const Addresses& addresses) {
-  const auto through = [&addresses](verbs::PostPath path) {
-    return [&addresses, path] { return std::make_unique<Host>(path, addresses); };
-  };
-  return {{"best_path", through(verbs::PostPath::kBest)},
-          {"post_send", through(verbs::PostPath::kPostSend)}};
-}
 
 }  // namespace weir::contract

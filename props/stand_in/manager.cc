@@ -38,6 +38,7 @@ struct Id : rdma_cm_id {
 
   State state = State::kIdle;
   bool is_synchronous = false;
+  bool keeps_to_its_family = false;
   Id* peer = nullptr;
   std::uint32_t peer_queue_pair = 0;
   unsigned events_to_acknowledge = 0;
@@ -68,8 +69,18 @@ struct Channel : rdma_event_channel {
 struct Manager {
   std::mutex mutex;
   std::condition_variable acknowledged;
-  std::map<std::uint16_t, Id*> ports;  // All addresses share them.
+  std::multimap<std::uint16_t, Id*> ports;
   std::uint16_t last_port = kFirstFreePort;
+
+  // All addresses share the ports, unless an id keeps to its own family.
+  [[nodiscard]] Id* holder_of(std::uint16_t port, sa_family_t family, bool only_that_family) const {
+    for (auto [each, end] = ports.equal_range(port); each != end; ++each) {
+      Id& holder = *each->second;
+      const bool is_apart = only_that_family || holder.keeps_to_its_family;
+      if (!is_apart || holder.route.addr.src_addr.sa_family == family) return &holder;
+    }
+    return nullptr;
+  }
 };
 
 Manager& manager() {
@@ -141,11 +152,12 @@ int bind_port(Id& id, const sockaddr* address, in_port_t wanted) {
     port = all.last_port = static_cast<std::uint16_t>((all.last_port + 1) | kFirstFreePort);
     if (!all.ports.contains(port)) break;
   }
-  if (const auto [holder, is_free] = all.ports.emplace(port, &id); !is_free) {
-    const bool has_wildcard = host_of(address) == Host::kAny ||
-                              host_of(&holder->second->route.addr.src_addr) == Host::kAny;
+  if (const Id* holder = all.holder_of(port, address->sa_family, id.keeps_to_its_family)) {
+    const bool has_wildcard =
+        host_of(address) == Host::kAny || host_of(&holder->route.addr.src_addr) == Host::kAny;
     return fail_with(has_wildcard ? EADDRNOTAVAIL : EADDRINUSE, -1);  // As Linux does.
   }
+  all.ports.emplace(port, &id);
   store(id.route.addr.src_storage, address);
   port_of(id.route.addr.src_storage) = htons(port);
   return 0;
@@ -256,7 +268,7 @@ int make_synchronous(rdma_cm_id& id) {
 
 void move_address_of_listener(std::uint16_t port) {
   const std::scoped_lock lock(manager().mutex);
-  Id& listener = *manager().ports.at(port);
+  Id& listener = *manager().ports.find(port)->second;
   listener.state = Id::State::kEnded;
   tell(listener, RDMA_CM_EVENT_ADDR_CHANGE);
 }
@@ -316,8 +328,9 @@ int rdma_destroy_id(rdma_cm_id* id) {
   Manager& all = manager();
   std::unique_lock lock(all.mutex);
   WEIR_ASSERT(!owned->is_in_iwarp_handshake());
-  const auto bound = all.ports.find(ntohs(port_of(id->route.addr.src_storage)));
-  if (bound != all.ports.end() && bound->second == id) all.ports.erase(bound);
+  const auto [first, end] = all.ports.equal_range(ntohs(port_of(id->route.addr.src_storage)));
+  const auto bound = std::find_if(first, end, [&](const auto& each) { return each.second == id; });
+  if (bound != end) all.ports.erase(bound);
   part(*owned);
   withdraw_events(*owned);
   all.acknowledged.wait(lock, [&] { return owned->events_to_acknowledge == 0; });
@@ -326,10 +339,16 @@ int rdma_destroy_id(rdma_cm_id* id) {
 }
 
 int rdma_set_option(rdma_cm_id* id, int level, int optname, void* optval, std::size_t optlen) {
-  if (level != RDMA_OPTION_ID || optname != RDMA_OPTION_ID_TOS) return 0;
-  if (optlen != 1) return fail_with(EINVAL, -1);
+  if (level != RDMA_OPTION_ID) return 0;
   const std::scoped_lock lock(manager().mutex);
-  static_cast<Id*>(id)->traffic_class = *static_cast<std::uint8_t*>(optval);
+  auto& self = static_cast<Id&>(*id);
+  if (optname == RDMA_OPTION_ID_TOS) {
+    if (optlen != 1) return fail_with(EINVAL, -1);
+    self.traffic_class = *static_cast<std::uint8_t*>(optval);
+  } else if (optname == RDMA_OPTION_ID_AFONLY) {
+    if (optlen != sizeof(int)) return fail_with(EINVAL, -1);
+    self.keeps_to_its_family = *static_cast<int*>(optval) != 0;
+  }
   return 0;
 }
 
@@ -394,18 +413,19 @@ int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
   if (!is_valid(*conn_param, kRequestBytes)) return fail_with(EINVAL, -1);
   return perform(id, [&](Id& self) {
     if (self.state != Id::State::kIdle) return fail_with(EINVAL, -1);
-    const auto bound = manager().ports.find(ntohs(port_of(self.route.addr.dst_storage)));
-    if (bound == manager().ports.end() || bound->second->state != Id::State::kListening) {
+    sockaddr_storage& target = self.route.addr.dst_storage;
+    Id* const listener = manager().holder_of(ntohs(port_of(target)), target.ss_family, false);
+    if (listener == nullptr || listener->state != Id::State::kListening) {
       if (quirks.link == Link::kIwarp) return fail_with(ECONNREFUSED, -1);
       tell(self, RDMA_CM_EVENT_REJECTED, kNoListener);
     } else if (quirks.stale_connections > 0) {
       --quirks.stale_connections;
       self.state = Id::State::kEnded;
       tell(self, RDMA_CM_EVENT_REJECTED, kStaleConnection);
-    } else if (!quirks.drops_past_backlog || !is_past_backlog(*bound->second)) {
+    } else if (!quirks.drops_past_backlog || !is_past_backlog(*listener)) {
       if (quirks.link == Link::kIwarp) self.iwarp_pair = QueuePair::find(conn_param->qp_num);
       if (self.iwarp_pair) self.iwarp_pair->is_in_iwarp_handshake = true;
-      send_request(self, *bound->second, *conn_param);
+      send_request(self, *listener, *conn_param);
     }
     return 0;
   });

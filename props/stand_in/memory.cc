@@ -28,6 +28,7 @@ struct Slot {
 std::array<Slot, kSlots> slots;
 std::mutex slots_mutex;
 std::uint32_t last_key = kSlots;
+std::size_t locked_bytes = 0;
 
 }  // namespace
 
@@ -65,6 +66,7 @@ ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, std::size_t length, int access) {
   const bool needs_atomics = (access & IBV_ACCESS_REMOTE_ATOMIC) != 0;  // The device has none.
   if (only_peer_writes || needs_atomics) return fail_with(EINVAL, nullptr);
   const std::scoped_lock lock(slots_mutex);
+  if (locked_bytes + length > quirks.locked_memory_bytes) return fail_with(ENOMEM, nullptr);
   for (std::uint32_t tried = 0; tried < kSlots; ++tried) {
     const std::uint32_t key = ++last_key;
     Slot& slot = slots[key % kSlots];
@@ -74,6 +76,7 @@ ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, std::size_t length, int access) {
     slot.domain = pd;
     slot.start = reinterpret_cast<std::uintptr_t>(addr);
     slot.length = length;
+    locked_bytes += length;
     slot.key.store(key, std::memory_order_release);
     ++static_cast<Domain*>(pd)->regions;
     return new ibv_mr{pd->context, pd, addr, length, 0, key, key};
@@ -99,6 +102,7 @@ int ibv_dereg_mr(ibv_mr* mr) {
   delete mr;
   const std::scoped_lock lock(slots_mutex);
   slot.is_taken = false;
+  locked_bytes -= slot.length;
   return 0;
 }
 

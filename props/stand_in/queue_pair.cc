@@ -348,8 +348,9 @@ extern "C" {
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   note_slow_call(__func__);
   if (quirks.refuses_queue_pairs) return nullptr;
+  if (qp_init_attr->qp_type != IBV_QPT_RC) return fail_with(EOPNOTSUPP, nullptr);
   ibv_qp_cap& wanted = qp_init_attr->cap;
-  if (qp_init_attr->qp_type != IBV_QPT_RC || wanted.max_inline_data > quirks.most_inline_granted ||
+  if (wanted.max_inline_data > quirks.most_inline_granted ||
       std::max(wanted.max_send_wr, wanted.max_recv_wr) > kMaxQueueDepth ||
       wanted.max_send_sge > kMaxScatterEntries || wanted.max_recv_sge > 1) {
     return fail_with(EINVAL, nullptr);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string_view>
@@ -34,6 +35,8 @@ struct Quirks {
   bool reuses_numbers = false;       // A new queue pair gets the lowest that is free.
   bool survives_overruns = false;    // With IBV_EVENT_CQ_ERR. Otherwise one ends the process.
   std::uint32_t ece_options = 0;     // What a new queue pair supports. With none it has no ECE.
+
+  std::size_t locked_memory_bytes = SIZE_MAX;  // That all regions may have together.
 
   std::uint32_t most_inline_granted = 512;
   std::uint32_t most_inline_posted = 512;  // Whatever was granted, as on hns.
