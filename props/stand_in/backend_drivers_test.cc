@@ -4,38 +4,13 @@
 #include <tuple>
 
 #include "props/stand_in/backend_fixture.h"
+#include "props/stand_in/vendors.h"
 
 namespace weir::stand_in {
 namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
-
-constexpr std::uint32_t kMellanox = 0x02c9;
-constexpr std::uint32_t kSoftRoce = 0xff'ffff;
-constexpr std::uint32_t kBroadcom = 0x14e4;
-constexpr std::uint32_t kHiSilicon = 0x19e5;
-constexpr std::uint32_t kIntel = 0x8086;
-constexpr std::uint32_t kMana = 0;
-constexpr std::uint32_t kUnknown = 0x1234;
-
-struct Fault {
-  std::string name;
-  Quirks quirks;
-};
-
-const std::vector<Fault> kFaults{
-    {"BroadcomBatches", {.vendor_id = kBroadcom, .builder = Builder::kKeepsLastRequest}},
-    {"BroadcomChains", {.vendor_id = kBroadcom, .inherits_lengths = true}},
-    {"ManaInline", {.vendor_id = kMana, .ignores_inline_flag = true}},
-    {"ManaReceives", {.vendor_id = kMana, .needs_receive_entry = true}},
-    {"HiSiliconInline", {.vendor_id = kHiSilicon, .most_inline_posted = 32}},
-    {"HiSiliconBuilder", {.vendor_id = kHiSilicon, .builder = Builder::kKeepsLastRequest}},
-    {"UnknownVendor",
-     {.vendor_id = kUnknown,
-      .builder = Builder::kKeepsLastRequest,
-      .ignores_inline_flag = true,
-      .inherits_lengths = true}}};
 
 class FaultyProvider : public Backend, public testing::WithParamInterface<std::size_t> {
  protected:

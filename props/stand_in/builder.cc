@@ -37,11 +37,12 @@ ibv_send_wr& RequestBuilder::begin(ibv_wr_opcode opcode, std::uint32_t key, std:
 
 int RequestBuilder::complete() {
   ibv_send_wr* first = nullptr;
-  for (auto each = requests_.rbegin(); each != requests_.rend(); ++each) {
-    each->request.sg_list = &each->piece;
-    each->request.num_sge = each->piece.length != 0 ? 1 : 0;
-    each->request.next = first;
-    first = &each->request;
+  ibv_send_wr** link = &first;
+  for (Request& each : requests_) {
+    each.request.sg_list = &each.piece;
+    each.request.num_sge = each.piece.length != 0 ? 1 : 0;
+    *link = &each.request;
+    link = &each.request.next;
   }
   return ibv_post_send(&pair_, first, &first);
 }

@@ -94,7 +94,6 @@ void CompletionQueue::push(const ibv_wc& completion, Clock::time_point due, Reti
   if (pushed_ - polled_ == static_cast<unsigned>(cqe)) [[unlikely]] {
     return overrun();
   }
-  last_due_ = std::max(last_due_, due);
   entry(pushed_++) = {completion, due, &retired, count};
   if (!is_armed_) return;
   is_armed_ = false;
@@ -124,7 +123,10 @@ int CompletionQueue::poll(int most, ibv_wc* completions) {
 void CompletionQueue::arm() {
   if (channel == nullptr) return;
   std::unique_lock lock(lock_);
-  const Clock::time_point last_due = last_due_;
+  Clock::time_point last_due;
+  for (std::uint64_t number = polled_; number != pushed_; ++number) {
+    last_due = std::max(last_due, entry(number).due);
+  }
   // A completion that is not yet due counts as one that is added later.
   is_armed_ = last_due <= device_time();
   if (is_armed_) return;

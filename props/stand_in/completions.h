@@ -48,7 +48,6 @@ class CompletionQueue : public ibv_cq {
   std::uint64_t mask_;
   std::uint64_t pushed_ = 0;
   std::uint64_t polled_ = 0;
-  Clock::time_point last_due_;  // The latest of all that were pushed.
   bool is_armed_ = false;
   bool has_overrun_ = false;
 

@@ -8,6 +8,7 @@
 
 #include "core/transport/assert.h"
 #include "props/stand_in/completions.h"
+#include "props/stand_in/provider_faults.h"
 #include "props/stand_in/queue_pair.h"
 #include "props/stand_in/quirks.h"
 
@@ -82,6 +83,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->ops.post_recv = [](ibv_qp* pair, ibv_recv_wr* first, ibv_recv_wr** refused) {
     return static_cast<QueuePair*>(pair)->post(first, refused);
   };
+  add_provider_faults(context->ops);
   newest_context = context;
   return context;
 }

@@ -39,9 +39,7 @@ std::span<const ibv_sge> pieces_of(const ibv_send_wr& request) {
   return {request.sg_list, static_cast<std::size_t>(request.num_sge)};
 }
 
-bool is_inline(const ibv_send_wr& request) {
-  return (request.send_flags & IBV_SEND_INLINE) != 0 && !quirks.ignores_inline_flag;
-}
+bool is_inline(const ibv_send_wr& request) { return (request.send_flags & IBV_SEND_INLINE) != 0; }
 
 std::uint32_t length_of(std::span<const ibv_sge> pieces) {
   std::uint32_t length = 0;
@@ -97,7 +95,6 @@ int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
   {
     const std::scoped_lock lock(send_lock_);
     due_ = start + timing.post + timing.completion;
-    ibv_sge inherited{};
     for (ibv_send_wr* request = first; request != nullptr; request = request->next) {
       error = check(*request);
       if (error != 0) {
@@ -105,12 +102,7 @@ int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
         break;
       }
       ++sends_posted_;
-      Pieces pieces = pieces_of(*request);
-      if (quirks.inherits_lengths && pieces.empty()) pieces = {&inherited, 1};
-      if (quirks.inherits_lengths) inherited.length = length_of(pieces);
-      if (!waiting_.empty() || !try_to_finish(*request, pieces)) {
-        waiting_.push_back(keep(*request, pieces, is_inline(*request)));
-      }
+      if (!waiting_.empty() || !try_to_finish(*request, pieces_of(*request))) put_off(*request);
     }
   }
   if (state_.load(std::memory_order_relaxed) == IBV_QPS_ERR) resume_peer();
@@ -120,15 +112,14 @@ int QueuePair::post(ibv_send_wr* first, ibv_send_wr** refused) {
 
 int QueuePair::check(const ibv_send_wr& request) const {
   const ibv_qp_state now = state_;
-  if (now == IBV_QPS_ERR && quirks.answer_to_posts_in_error != 0)
+  if (now == IBV_QPS_ERR && quirks.answer_to_posts_in_error != 0) {
     return quirks.answer_to_posts_in_error;
-  const bool is_known =
-      (request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM && quirks.link != Link::kIwarp) ||
-      request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_SEND;
+  }
+  const bool is_known = request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
+                        request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_SEND;
   if ((now != IBV_QPS_RTS && now != IBV_QPS_ERR) || !is_known ||
       pieces_of(request).size() > limits_.max_send_sge ||
-      (is_inline(request) && length_of(pieces_of(request)) >
-                                 std::min(limits_.max_inline_data, quirks.most_inline_posted))) {
+      (is_inline(request) && length_of(pieces_of(request)) > limits_.max_inline_data)) {
     return EINVAL;
   }
   return sends_posted_ - sends_retired_ < limits_.max_send_wr ? 0 : ENOMEM;
@@ -143,8 +134,8 @@ bool QueuePair::try_to_finish(const ibv_send_wr& request, Pieces pieces) {
     status = IBV_WC_WR_FLUSH_ERR;
   } else if (!is_inline(request) && !std::ranges::all_of(pieces, is_readable)) {
     status = IBV_WC_LOC_PROT_ERR;
-  } else if (quirks.leaves_bytes_to_tcp) {
-    left_to_tcp_.push_back(keep(request, pieces, true));
+  } else if (quirks.leaves_bytes_to_tcp) [[unlikely]] {
+    leave_to_tcp(request, pieces);
     status = IBV_WC_SUCCESS;
   } else {
     status = peer_ ? peer_->respond(request, pieces, due_) : IBV_WC_RETRY_EXC_ERR;
@@ -153,15 +144,16 @@ bool QueuePair::try_to_finish(const ibv_send_wr& request, Pieces pieces) {
 
   ++sends_finished_;
   const bool failed = *status != IBV_WC_SUCCESS;
-  if (failed || signals_all_ || (request.send_flags & IBV_SEND_SIGNALED) != 0) {
+  const bool is_reported = failed || signals_all_ || (request.send_flags & IBV_SEND_SIGNALED) != 0;
+  if (is_reported) {
     ibv_wc completion = with_status(*status);
     if (!failed) {
       completion.opcode = request.opcode == IBV_WR_SEND ? IBV_WC_SEND : IBV_WC_RDMA_WRITE;
     }
     complete_send(request.wr_id, completion, sends_finished_);
-    unreported_.clear();
-  } else if (quirks.flushes_in_software) {
-    unreported_.push_back(request.wr_id);
+  }
+  if (quirks.flushes_in_software) [[unlikely]] {
+    note_for_flush(request.wr_id, is_reported);
   }
   if (failed) {
     const std::scoped_lock lock(receive_lock_);
@@ -181,6 +173,19 @@ QueuePair::Waiting QueuePair::keep(const ibv_send_wr& request, Pieces pieces, bo
   kept.pieces[0] = {reinterpret_cast<std::uintptr_t>(kept.inline_data.data()), length, 0};
   gather(pieces, kept.pieces[0].addr);
   return kept;
+}
+
+void QueuePair::put_off(const ibv_send_wr& request) {
+  waiting_.push_back(keep(request, pieces_of(request), is_inline(request)));
+}
+
+void QueuePair::leave_to_tcp(const ibv_send_wr& request, Pieces pieces) {
+  left_to_tcp_.push_back(keep(request, pieces, true));
+}
+
+void QueuePair::note_for_flush(std::uint64_t id, bool is_reported) {
+  unreported_.push_back(id);
+  if (is_reported) unreported_.clear();
 }
 
 inline void QueuePair::complete_send(std::uint64_t id, ibv_wc completion, std::uint64_t count) {
@@ -235,10 +240,8 @@ std::optional<ibv_wc_status> QueuePair::respond(const ibv_send_wr& request, Piec
     completion.opcode = IBV_WC_RECV;
   } else {
     const auto& target = request.wr.rdma;
-    const bool is_checked =
-        completion.byte_len != 0 || (quirks.refuses_key_zero && target.rkey == 0);
-    if (is_checked && !may_access(pd, target.rkey, target.remote_addr, completion.byte_len,
-                                  IBV_ACCESS_REMOTE_WRITE)) {
+    if (completion.byte_len != 0 && !may_access(pd, target.rkey, target.remote_addr,
+                                                completion.byte_len, IBV_ACCESS_REMOTE_WRITE)) {
       enter_error_state();
       return IBV_WC_REM_ACCESS_ERR;
     }
@@ -257,7 +260,6 @@ int QueuePair::post(ibv_recv_wr* first, ibv_recv_wr** refused) {
   for (ibv_recv_wr* request = first; request != nullptr; request = request->next) {
     if (state_ == IBV_QPS_RESET || request->num_sge > 1) error = EINVAL;
     if (receives_posted_ - receives_retired_ == limits_.max_recv_wr) error = ENOMEM;
-    if (request->num_sge == 0 && quirks.needs_receive_entry) error = EINVAL;
     if (state_ == IBV_QPS_ERR && error == 0) error = quirks.answer_to_posts_in_error;
     if (error != 0) {
       *refused = request;

@@ -69,6 +69,9 @@ class QueuePair : public ibv_qp {
   bool try_to_finish(const ibv_send_wr& request, Pieces pieces);
   static Waiting keep(const ibv_send_wr& request, Pieces pieces, bool copies_data);
   void complete_send(std::uint64_t id, ibv_wc completion, std::uint64_t count);
+  [[gnu::cold]] void put_off(const ibv_send_wr& request);
+  [[gnu::cold]] void leave_to_tcp(const ibv_send_wr& request, Pieces pieces);
+  [[gnu::cold]] void note_for_flush(std::uint64_t id, bool is_reported);
   void flush_in_software();
   void finish_waiting();
 

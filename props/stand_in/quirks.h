@@ -23,7 +23,7 @@ enum class Builder : std::uint8_t {
 };
 
 // What adapters and kernels may do, and the stand-in does only when asked. Change them only while
-// no other thread uses the device. The first three count when the device is opened.
+// no other thread uses the device. Those of the device and of posting count when it is opened.
 struct Quirks {
   std::uint32_t vendor_id = 0x02c9;
   Link link = Link::kRoce;
