@@ -1,6 +1,10 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
-package(default_visibility = ["//backends:__subpackages__", "//props:__subpackages__", "//tools:__subpackages__"])
+package(default_visibility = [
+    "//backends:__subpackages__",
+    "//props:__subpackages__",
+    "//tools:__subpackages__",
+])
 
 weir_library(
     name = "runtime",
@@ -33,4 +37,9 @@ weir_library(
     name = "locked_memory",
     srcs = ["locked_memory.cc"],
     hdrs = ["locked_memory.h"],
+)
+
+weir_library(
+    name = "lost_bytes",
+    hdrs = ["lost_bytes.h"],
 )

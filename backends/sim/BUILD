@@ -62,6 +62,7 @@ weir_library(
     ],
     deps = [
         ":simulation",
+        "//backends/linux:lost_bytes",
         "//core/socket",
     ],
 )

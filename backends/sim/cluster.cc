@@ -3,6 +3,8 @@
 #include <mutex>
 #include <utility>
 
+#include "backends/linux/lost_bytes.h"
+
 namespace weir::sim {
 
 // One process.
@@ -18,7 +20,7 @@ struct Cluster::Program {
         gone(runtime.make_condition()) {}
 
   void run(std::function<void(Stack&)> body) {
-    // Only one progress task at a time may wait on the host's Transport.
+    // Only one program at a time may read the events of the host's Transport.
     if (predecessor != nullptr) predecessor->wait_until_gone();
     try {
       std::exchange(body, nullptr)(stack);  // What it captured goes before the program does.
@@ -31,7 +33,7 @@ struct Cluster::Program {
 
   void exit() {
     state = State::kExiting;
-    progress.finish();
+    os::report_lost_bytes(progress.finish());
     const std::scoped_lock lock(*mutex);
     state = State::kGone;
     gone->notify_all();

@@ -74,11 +74,11 @@ weir_library(
 weir_library(
     name = "verbs",
     srcs = ["process.cc"],
-    hdrs = ["process.h"],
     visibility = ["//visibility:public"],
     deps = [
         ":api",
         ":transport",
+        "//backends/linux:lost_bytes",
         "//backends/linux:runtime",
         "//backends/linux/status",
         "//core/socket",

@@ -1,13 +1,13 @@
-#include "backends/verbs/process.h"
-
 #include <pthread.h>
 
 #include <cstdlib>
 #include <optional>
 
+#include "backends/linux/lost_bytes.h"
 #include "backends/linux/runtime.h"
 #include "backends/linux/status/directory.h"
 #include "backends/verbs/transport.h"
+#include "core/socket/progress.h"
 #include "weir/verbs.h"
 
 namespace weir::verbs {
@@ -30,12 +30,11 @@ class Process {
   }
 
   Stack& stack() { return *stack_; }
-  sockets::Progress& progress() { return backend_->progress; }
 
  private:
   Process() {
     start_afresh();
-    std::atexit([] { instance().progress().finish(); });
+    std::atexit([] { os::report_lost_bytes(instance().backend_->progress.finish()); });
     pthread_atfork([] { instance().backend_->transport.before_fork(); },
                    [] { instance().backend_->transport.after_fork_in_parent(); },
                    [] { instance().leave_parent(); });
@@ -46,6 +45,7 @@ class Process {
   void leave_parent() {
     backend_->progress.abandon();
     backend_->transport.after_fork_in_child();
+    backend_->runtime.after_fork_in_child();
     start_afresh();
   }
 
@@ -61,8 +61,6 @@ class Process {
 };
 
 }  // namespace
-
-sockets::Progress& process_progress() { return Process::instance().progress(); }
 
 }  // namespace weir::verbs
 

@@ -3,10 +3,9 @@ load("//tools/bazel:rules.bzl", "HOT", "weir_library", "weir_test")
 weir_library(
     name = "protocol",
     srcs = [
+        "handshake.cc",
         "receive_queue.cc",
         "stream.cc",
-        "stream_input.cc",
-        "stream_output.cc",
         "wire.cc",
     ],
     hdrs = [
@@ -15,6 +14,7 @@ weir_library(
         "cursor.h",
         "ending.h",
         "errors.h",
+        "handshake.h",
         "peer_buffers.h",
         "peer_mappings.h",
         "poster.h",

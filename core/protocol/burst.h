@@ -21,6 +21,14 @@ class Burst {
 
   [[nodiscard]] bool expects_look() const { return expects_look_; }
 
+  // So many more sends go at once, however long the burst is.
+  void allow_prompt_sends(std::uint8_t count) { prompt_sends_ = count; }
+  [[nodiscard]] bool take_prompt_send() {
+    if (prompt_sends_ == 0) return false;
+    --prompt_sends_;
+    return true;
+  }
+
   void lengthen() {
     state_ = state_ == State::kNone && !expects_look_ ? State::kBegun : State::kLong;
   }
@@ -42,6 +50,7 @@ class Burst {
   enum class State : std::uint8_t { kNone, kBegun, kLong, kGathering };
 
   State state_ = State::kNone;
+  std::uint8_t prompt_sends_ = 0;
   bool expects_look_ = false;
   bool has_gathered_ = false;  // Since the last look was asked for.
 };

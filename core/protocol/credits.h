@@ -1,5 +1,5 @@
-// Credit counts DATA messages, each of which uses up one of the peer's receives. The counters wrap
-// at 16 bits and a window reaches 65,534, so only their differences are compared.
+// Credit counts DATA, RECALL and RETURN, each of which uses up one of the peer's receives. The
+// counters wrap at 16 bits and a window reaches 65,534, so only their differences are compared.
 #pragma once
 
 #include <algorithm>

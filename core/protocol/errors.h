@@ -56,6 +56,10 @@ inline constexpr Error kBadEntry{
     std::errc::protocol_error,
     "the peer advertised an unusable buffer, or one with no slot; report it to its authors"};
 
+inline constexpr Error kBadRecall{
+    std::errc::protocol_error,
+    "the peer recalled or returned buffers out of turn; report it to its authors"};
+
 inline constexpr Error kBadAccess{
     std::errc::protocol_error,
     "the peer misused RDMA memory or withdrew a buffer; check the program at that end"};

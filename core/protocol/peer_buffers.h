@@ -42,6 +42,19 @@ class PeerBuffers {
   // What is left of the buffer being filled. Zero if there is none.
   [[nodiscard]] std::uint32_t room() const { return buffers_[finished_ % kSlots].length; }
 
+  // Of both buffers together.
+  [[nodiscard]] std::uint64_t total_room() const {
+    return std::uint64_t{buffers_[0].length} + buffers_[1].length;
+  }
+
+  // Forgets the buffers, and goes on in `first`. That takes no slot, so the table keeps its turn.
+  void restart_in(const Entry& first) {
+    WEIR_ASSERT(first.is_usable());
+    buffers_ = {};
+    finished_ = added_ - 1;
+    buffers_[finished_ % kSlots] = first;
+  }
+
   // Takes the next `bytes` of room(), and returns where they are.
   transport::RemoteAddress take(std::uint32_t bytes) {
     WEIR_ASSERT(bytes != 0 && bytes <= room());
@@ -77,6 +90,9 @@ class PeerTable {
       : table_(peer.table), iomap_slots_(peer.iomap_slots), byte_order_(peer.byte_order) {}
 
   [[nodiscard]] std::endian byte_order() const { return byte_order_; }
+
+  // Some iWARP adapters treat key 0 specially, so even a write of no bytes names real memory.
+  [[nodiscard]] transport::RemoteAddress start() const { return {table_.address, table_.key}; }
 
   // The greeting's buffer counts as slot 0, so the first call gives slot 1.
   transport::RemoteAddress take_slot() {

@@ -21,6 +21,12 @@ struct ExposedBuffer {
     return {reinterpret_cast<std::uintptr_t>(bytes.data()), remote_key,
             static_cast<std::uint32_t>(bytes.size())};
   }
+
+  // The first half has the odd byte.
+  [[nodiscard]] ExposedBuffer half(std::size_t which) const {
+    const std::size_t first = (bytes.size() + 1) / 2;
+    return {which == 0 ? bytes.first(first) : bytes.subspan(first), remote_key};
+  }
 };
 
 // Lets a receive ring change its size, one buffer at a time.
@@ -32,6 +38,9 @@ class ReceiveSupply {
   // Returns other memory for it, or nothing. `was_tight` says that its `bytes` held the peer back.
   virtual std::optional<ExposedBuffer> next_buffer(std::size_t half, std::size_t bytes,
                                                    bool was_tight) = 0;
+
+  // The ring is back in its first memory, and the peer has no claim on any other.
+  virtual void on_restart() = 0;
 };
 
 // The two buffers that the peer fills in turn. Each is advertised, filled to its last byte, read to
@@ -41,15 +50,16 @@ class ReceiveRing {
   static constexpr std::uint32_t kBuffers = 2;
 
   // The ring's halves are the buffers.
-  explicit ReceiveRing(ExposedBuffer ring) {
+  explicit ReceiveRing(ExposedBuffer ring) : first_(ring) {
     WEIR_ASSERT(ring.bytes.size() >= kBuffers);
-    const std::size_t half = (ring.bytes.size() + 1) / 2;
-    buffers_[0].memory = {ring.bytes.first(half), ring.remote_key};
-    buffers_[1].memory = {ring.bytes.subspan(half), ring.remote_key};
+    buffers_[0].memory = ring.half(0);
+    buffers_[1].memory = ring.half(1);
   }
 
   [[nodiscard]] std::size_t size() const { return buffers_[0].size() + buffers_[1].size(); }
-  [[nodiscard]] bool can_advertise() const { return advertised_ - drained_ < kBuffers; }
+  [[nodiscard]] bool can_advertise() const {
+    return advertised_ - drained_ < kBuffers && !is_recalled();
+  }
 
   Entry advertise(ReceiveSupply* supply = nullptr) {
     WEIR_ASSERT(can_advertise());
@@ -64,6 +74,39 @@ class ReceiveRing {
 
   // Whether the peer has no room left.
   [[nodiscard]] bool is_full() const { return filled_ == advertised_; }
+
+  // Whether reading would free a buffer without any more having to arrive.
+  [[nodiscard]] bool has_full_buffer() const { return filled_ != drained_; }
+
+  // What the peer may still write.
+  [[nodiscard]] std::size_t room() const {
+    std::size_t room = 0;
+    for (std::uint32_t turn = filled_; turn != advertised_; ++turn) {
+      room += buffer(turn).size() - buffer(turn).filled;
+    }
+    return room;
+  }
+
+  // Asks for the buffers back, and returns their room. Until the answer nothing is advertised, so
+  // the peer has the same room only if it has written nothing that has yet to arrive.
+  std::uint32_t recall() {
+    WEIR_ASSERT(!is_recalled() && unread() == 0 && room() != 0 && room() <= Message::kMaxValue);
+    return recalled_room_ = static_cast<std::uint32_t>(room());
+  }
+  [[nodiscard]] bool is_recalled() const { return recalled_room_ != 0; }
+
+  // Takes the peer's answer. False if there was no recall, or it gives back what it has written to.
+  [[nodiscard]] bool end_recall(bool is_returned) {
+    const std::uint32_t recalled = std::exchange(recalled_room_, 0);
+    return recalled != 0 && (!is_returned || recalled == room());
+  }
+
+  // Back to the state after the greeting: the first half of the first memory is advertised.
+  void restart() {
+    WEIR_ASSERT(unread() == 0);
+    *this = ReceiveRing(first_);
+    advertise();
+  }
 
   // Counts bytes that the peer says it wrote. False unless they fit the buffer that it is filling.
   [[nodiscard]] bool arrive(std::uint32_t bytes) {
@@ -115,6 +158,7 @@ class ReceiveRing {
   Buffer& buffer(std::uint32_t turn) { return buffers_[turn % kBuffers]; }
   [[nodiscard]] const Buffer& buffer(std::uint32_t turn) const { return buffers_[turn % kBuffers]; }
 
+  ExposedBuffer first_;
   std::array<Buffer, kBuffers> buffers_;
 
   // Buffer counts, modulo 2^32: drained_ <= filled_ <= advertised_ <= drained_ + kBuffers.
@@ -123,6 +167,7 @@ class ReceiveRing {
   std::uint32_t drained_ = 0;
 
   std::uint32_t read_ = 0;  // Bytes of the oldest buffer.
+  std::uint32_t recalled_room_ = 0;
 };
 
 }  // namespace weir::protocol

@@ -14,8 +14,10 @@ class SendQueue {
  public:
   static constexpr std::uint32_t kMinDepth = 4;
 
-  explicit SendQueue(std::uint32_t depth)
-      : depth_(depth), reserved_(std::min(kMostReserved, depth / 4)) {
+  explicit SendQueue(std::uint32_t depth, bool signals_all = false)
+      : depth_(depth),
+        reserved_(std::min(kMostReserved, depth / 4)),
+        signal_interval_(signals_all ? 1 : depth / 4) {
     WEIR_ASSERT(depth >= kMinDepth);
   }
 
@@ -32,7 +34,7 @@ class SendQueue {
   bool take(bool wants_signal) {
     WEIR_ASSERT(free() != 0);
     ++taken_;
-    if (!wants_signal && taken_ - signalled_ < depth_ / 4) return false;
+    if (!wants_signal && taken_ - signalled_ < signal_interval_) return false;
     signalled_ = taken_;
     return true;
   }
@@ -54,6 +56,7 @@ class SendQueue {
 
   std::uint32_t depth_;
   std::uint32_t reserved_;
+  std::uint32_t signal_interval_;
   std::uint64_t taken_ = 0;  // completed_ <= taken_ <= completed_ + depth_
   std::uint64_t completed_ = 0;
   std::uint64_t signalled_ = 0;

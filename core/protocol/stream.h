@@ -20,6 +20,7 @@
 #include "core/protocol/send_ring.h"
 #include "core/protocol/wakeup.h"
 #include "core/protocol/wire.h"
+#include "core/transport/completion_queue.h"
 #include "core/transport/work_queues.h"
 #include "weir/result.h"
 
@@ -48,11 +49,13 @@ class CopyMeter {
 // All that a stream is given. It owns none of it.
 struct Setup {
   transport::WorkQueues* queues = nullptr;
+  transport::Completions* completions = nullptr;  // Of these queues alone.
   Counters* counters = nullptr;
 
   Framing framing;
   std::uint32_t inline_data_bytes = 0;  // At most framing.max_inline_bytes.
   std::uint32_t send_depth = 0;
+  bool signals_all = false;          // For a device without DeviceLimits::flushes_exactly.
   std::uint16_t grant = 0;           // The queue holds ReceiveCredit::kSpareReceives more.
   std::uint16_t first_sequence = 0;  // Of both ends. The protocol says 0; tests start near a wrap.
 
@@ -75,6 +78,9 @@ struct Setup {
 //     holds.
 //   - When wants_disconnect(), or the peer disconnects, it disconnects the queue pair, and then
 //     calls on_disconnected().
+//
+// The peer gets credit, buffers and answers only when the stream is called. While the program is
+// away, catch_up() and take_in() do that.
 class Stream {
  public:
   explicit Stream(const Setup& setup);
@@ -99,6 +105,28 @@ class Stream {
   [[nodiscard]] bool try_to_read(std::span<std::byte> room);
   [[nodiscard]] bool try_to_send_alone(std::span<const std::byte> data);
 
+  // Whether the next small send would be gathered or start gathering, unless it is a prompt one.
+  [[nodiscard]] bool is_in_burst() const { return !burst_.is_short(); }
+  [[nodiscard]] bool is_gathering() const { return burst_.is_gathering(); }
+
+  // The next `count` sends of a burst are not held back to gather.
+  void send_promptly(std::uint8_t count) {
+    WEIR_ASSERT(!is_gathering());
+    burst_.allow_prompt_sends(count);
+  }
+
+  // Takes all completions and acts on them, as progress() does, but lets a burst go on.
+  void catch_up() { exchange(); }
+
+  // Moves bytes that have arrived out of the ring, without counting them as received.
+  std::size_t take_in(std::span<std::byte> room);
+  [[nodiscard]] bool has_full_buffer() const { return receive_ring_.has_full_buffer(); }
+
+  // Asks the peer to give back its buffers and go on in the first one, so that the supply can free
+  // the others. It does nothing unless all has been read and a message can be posted at once.
+  void recall_buffers();
+  [[nodiscard]] bool can_recall_buffers() const;
+
   // Tells the peer of a mapping, in one of its iomap_slots(). Nothing if that has to wait.
   std::optional<Status> announce(std::uint32_t slot, const Mapping& mapping);
   [[nodiscard]] std::uint32_t iomap_slots() const { return peer_table_.iomap_slots(); }
@@ -121,8 +149,9 @@ class Stream {
   // Ends the output, behind the bytes already accepted.
   void shut_down();
 
-  // Ends both directions behind the accepted bytes, and discards all input.
-  void close();
+  // Ends both directions behind the accepted bytes, and discards all input. The peer is reset if
+  // some is unread, here or among what was taken in.
+  void close(bool has_unread_intake = false);
 
   // Ends both directions now.
   void abort();
@@ -161,6 +190,7 @@ class Stream {
   [[nodiscard]] std::uint32_t unsent() const { return send_ring_.used(); }
   [[nodiscard]] std::uint64_t bytes_sent() const { return counters_->bytes_sent; }
   [[nodiscard]] std::uint32_t send_ring_position() const { return send_ring_.position(); }
+  [[nodiscard]] std::uint32_t held() const { return send_ring_.held(); }
   [[nodiscard]] bool holds_bytes() const { return send_ring_.held() != 0; }
   [[nodiscard]] int credit() const { return send_credit_.available(); }
   [[nodiscard]] bool is_input_full() const { return receive_ring_.is_full(); }
@@ -176,6 +206,7 @@ class Stream {
   // Whether the peer has had its last message, or can have no more.
   [[nodiscard]] bool is_finished() const;
 
+  [[nodiscard]] bool is_link_up() const { return link_ == Link::kUp; }
   [[nodiscard]] bool wants_disconnect() const {
     return link_ == Link::kBroken || (!status_ && link_ == Link::kUp && is_finished());
   }
@@ -192,10 +223,11 @@ class Stream {
     if (meter_ != nullptr) meter_->copied(bytes);
   }
   [[nodiscard]] bool is_update_due() const;
+  [[nodiscard]] bool is_return_due() const;
   [[nodiscard]] bool is_ending() const;
   [[nodiscard]] bool has_unfinished_work() const;
 
-  // stream_output.cc
+  // Output.
   [[nodiscard]] Status check_output() const;
   [[nodiscard]] std::uint32_t gather_bytes() const;
   [[nodiscard]] bool is_wakeup_promised() const;
@@ -210,6 +242,7 @@ class Stream {
   void hold(Source& source, std::size_t most_bytes);
   void flush(bool wants_signal = false);
   void add_update(Poster& poster);
+  [[gnu::cold, gnu::noinline]] void add_return(Poster& poster);
   template <typename Add>
   void post_held_run(std::uint32_t most_bytes, Add add);
   template <typename Data>
@@ -219,7 +252,7 @@ class Stream {
   void post_empty_signalled_write();
   void add_what_is_due(Poster& poster, bool wants_signal);
 
-  // stream_input.cc
+  // Input.
   template <typename AnySink>
   void receive_into(AnySink& sink);
   void exchange();
@@ -229,9 +262,11 @@ class Stream {
   Status on_message(Message message, std::uint32_t written_bytes);
   [[gnu::noinline]] Status on_update(std::uint32_t value, std::uint32_t written_bytes);
   [[gnu::cold, gnu::noinline]] Status on_iomap(std::uint32_t value);
+  [[gnu::cold, gnu::noinline]] Status on_recall(std::uint32_t room);
+  [[gnu::cold, gnu::noinline]] Status on_return(std::uint32_t value);
+  void restart_receive_ring();
   [[gnu::cold, gnu::noinline]] void on_control(Control control);
 
-  // stream.cc
   void arm();
   void repost();
   [[gnu::cold]] void fail(Error error);
@@ -240,6 +275,7 @@ class Stream {
   [[gnu::cold]] void break_device(Error error);
 
   transport::WorkQueues* queues_;
+  transport::Completions* completions_;
   Counters* counters_;
   CopyMeter* meter_;
   Framing framing_;
@@ -252,6 +288,9 @@ class Stream {
   SendCredit send_credit_;
   PeerBuffers peer_buffers_;
   PeerMappings peer_mappings_;
+  Entry peer_first_buffer_;
+  std::uint32_t room_in_recall_ = 0;  // As the peer's recall gave it, until that is answered.
+  bool peer_answers_recalls_ = false;
 
   ReceiveRing receive_ring_;
   ReceiveSupply* receive_supply_;
@@ -306,8 +345,13 @@ inline bool Stream::is_update_due() const {
          !ending_.input_ended() && !ending_.is_over();
 }
 
+inline bool Stream::is_return_due() const {
+  return room_in_recall_ != 0 && status_ && !ending_.is_over();
+}
+
 [[gnu::always_inline]] inline bool Stream::has_unfinished_work() const {
-  const bool has_work = holds_bytes() || is_update_due() || (output_ended() && is_ending());
+  const bool has_work =
+      holds_bytes() || is_update_due() || is_return_due() || (output_ended() && is_ending());
   return has_work && link_ == Link::kUp;
 }
 

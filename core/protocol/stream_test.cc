@@ -24,7 +24,7 @@ struct Posted {
   bool signalled;
 };
 
-class ScriptedQueues final : public transport::WorkQueues {
+class ScriptedQueues final : public transport::WorkQueues, public transport::Completions {
  public:
   Status post(const transport::Batch& batch) override {
     calls += 'P';
@@ -103,7 +103,7 @@ class StreamTest : public testing::Test {
   void arrive(Opcode opcode, std::uint32_t value, std::uint32_t length = 0) {
     queues_.completions.push_back({receive_id(0), length, Message{opcode, value}.encode(),
                                    CompletionStatus::kSuccess,
-                                   CompletionKind::kReceivedWriteWithImm});
+                                   CompletionKind::kReceivedWriteWithImm, 0});
   }
   void arrive(Control control) { arrive(Opcode::kControl, static_cast<std::uint32_t>(control)); }
 
@@ -112,7 +112,7 @@ class StreamTest : public testing::Test {
     const bool failed = status != CompletionStatus::kSuccess;
     queues_.completions.push_back(
         {request.id, 0, 0, status,
-         failed ? CompletionKind::kReceivedWriteWithImm : CompletionKind::kRequest});
+         failed ? CompletionKind::kReceivedWriteWithImm : CompletionKind::kRequest, 0});
   }
 
   std::vector<Control> controls() const {
@@ -138,6 +138,7 @@ class StreamTest : public testing::Test {
   std::array<std::byte, 20> receive_ring_{};
   std::array<std::byte, PeerBuffers::kTableBytes> table_{};
   Stream stream_{{.queues = &queues_,
+                  .completions = &queues_,
                   .counters = &counters_,
                   .framing = {false, 64, {}},
                   .inline_data_bytes = 32,

@@ -10,6 +10,7 @@ namespace {
 constexpr std::byte kVersion{1};
 constexpr std::byte kBigEndianFlag{0x01};
 constexpr std::byte kIomapFlag{0x02};
+constexpr std::byte kRecallFlag{0x80};  // Far from the bits that rsockets would take next.
 
 constexpr std::size_t kCreditOffset = 2;
 constexpr std::size_t kIomapOffset = 7;
@@ -81,7 +82,8 @@ Result<Greeting> Greeting::decode(std::span<const std::byte> bytes) {
       load<std::uint16_t>(&bytes[kCreditOffset], std::endian::big),
       Entry::decode(bytes.subspan<kTableOffset, Entry::kBytes>(), std::endian::big),
       Entry::decode(bytes.subspan<kFirstBufferOffset, Entry::kBytes>(), std::endian::big),
-      (bytes[1] & kIomapFlag) != std::byte{} ? decode_slots(bytes[kIomapOffset]) : 0};
+      (bytes[1] & kIomapFlag) != std::byte{} ? decode_slots(bytes[kIomapOffset]) : 0,
+      (bytes[1] & kRecallFlag) != std::byte{}};
   if (greeting.credit == 0 || greeting.table.length < kMinTableSlots ||
       !greeting.first_buffer.is_usable()) {
     return kBadGreeting;
@@ -92,6 +94,7 @@ Result<Greeting> Greeting::decode(std::span<const std::byte> bytes) {
 std::array<std::byte, Greeting::kBytes> Greeting::encode() const {
   std::array<std::byte, kBytes> bytes{kVersion, kIomapFlag};
   if (byte_order == std::endian::big) bytes[1] |= kBigEndianFlag;
+  if (answers_recalls) bytes[1] |= kRecallFlag;
   store(credit, &bytes[kCreditOffset], std::endian::big);
   bytes[kIomapOffset] = encode_slots(iomap_slots);
   std::ranges::copy(table.encode(std::endian::big), &bytes[kTableOffset]);

@@ -14,7 +14,9 @@ namespace weir::protocol {
 enum class Opcode : std::uint8_t {
   kData = 0,     // The value counts the bytes that were written.
   kIgnored = 2,  // Reserved by rsockets, which skips it.
+  kReturn = 3,   // Weir's own: the answer to kRecall. The value is 1 if the buffers are given back.
   kUpdate = 4,   // The value's low 16 bits are the new credit limit.
+  kRecall = 5,   // Weir's own: asks for all advertised buffers back. The value is their room.
   kIomap = 6,    // The value is the slot of the mapping that was written.
   kControl = 7,
 };
@@ -93,6 +95,7 @@ struct Greeting {
   Entry table;  // Where the other end advertises its buffers. The length counts slots.
   Entry first_buffer;
   std::uint32_t iomap_slots = 0;  // They follow the table's own, under the same key.
+  bool answers_recalls = false;
 
   // Refuses one that no stream could be run on.
   static Result<Greeting> decode(std::span<const std::byte> bytes);

@@ -20,6 +20,10 @@ struct BufferPolicy {
   // Of either ring. Half of it is what a 400 Gbit/s link carries in a 10 µs round trip.
   std::size_t most_bytes = std::size_t{1024} * 1024;
 
+  // What an Intake may hold, and the unit in which it takes memory.
+  std::size_t most_intake_bytes = std::size_t{4} * 1024 * 1024;
+  std::size_t intake_chunk_bytes = std::size_t{64} * 1024;
+
   // A receive buffer grows only if it was used up this quickly. Buffers shrink after `idle`.
   Duration quick = std::chrono::milliseconds(100);
   Duration idle = std::chrono::seconds(1);

@@ -1,36 +1,49 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <optional>
 #include <span>
+#include <variant>
 
+#include "core/protocol/handshake.h"
 #include "core/protocol/stream.h"
+#include "core/socket/burst_clock.h"
 #include "core/socket/endpoint.h"
 #include "core/socket/gauges.h"
+#include "core/socket/intake.h"
 #include "core/socket/progress.h"
 #include "core/socket/pulse.h"
-#include "core/socket/stream_memory.h"
+#include "core/socket/stream_resources.h"
 #include "weir/socket.h"
 
 namespace weir::sockets {
 
 class ListeningPort;
 
-// A Stream with its queue pair, memory and lock: what a Socket refers to. It outlives the Socket
-// for as long as accepted bytes are on their way.
+// A Stream with its lock, timers and resources: what a Socket refers to. It outlives the Socket for
+// as long as accepted bytes are on their way. No call waits: one that can do nothing yet fails with
+// kWouldBlock, and blocking.h builds on that.
 class Connection final : public Endpoint,
+                         public QueueMember,
                          private protocol::CopyMeter,
                          public std::enable_shared_from_this<Connection> {
  public:
-  // A closed connection is reset when it has delivered nothing for this long.
+  // A closed connection is reset when its peer has taken nothing for this long.
   static constexpr Duration kOrphanPatience = std::chrono::seconds(120);
 
-  // How calls wait.
+  // How long a reset has to leave when nobody waits for the peer to wake up to it.
+  static constexpr Duration kResetTime = std::chrono::seconds(1);
+
+  // How long iWARP's TCP has to deliver the last bytes and close.
+  static constexpr Duration kOrderlyCloseTime = std::chrono::seconds(30);
+
+  // How the calls of blocking.h wait.
   struct Patience {
-    bool nonblocking = false;
-    Duration send = kForever;
-    Duration receive = kForever;
+    std::atomic<bool> nonblocking = false;
+    std::atomic<Duration> send = kForever;
+    std::atomic<Duration> receive = kForever;
   };
 
   // What is on its way through this end.
@@ -40,51 +53,53 @@ class Connection final : public Endpoint,
     std::uint64_t arrived = 0;  // In all. It changes just when there is something new to read.
     int credit = 0;
     bool is_input_full = false;  // Nothing more can arrive until some is read.
+    bool has_input_ended = false;
   };
 
   struct SetUp {
     bool is_under_way = false;
     Status outcome;
-
-    // From a Weir listener that refused a connector which follows referrals: the port to try
-    // instead, or zero if it is full.
-    std::optional<std::uint16_t> referral;
+    std::optional<std::uint16_t> referral;  // See Handshake::Fail.
   };
-
-  // Set-up, events, timers, and the end.
 
   static Result<std::shared_ptr<Connection>> connect(Progress& progress, const Address& peer,
                                                      const Settings& settings,
                                                      const Address& local = {});
 
-  // Accepts a request. Unless that fails at once, `port` hears the outcome.
-  static Status accept(Progress& progress, std::unique_ptr<transport::QueuePair> request,
-                       const protocol::Greeting& peer, const Settings& settings,
-                       std::shared_ptr<ListeningPort> port);
+  // Accepts the request in `event`. Unless that fails at once, `port` hears the outcome.
+  static Status accept(Progress& progress, transport::Event& event, const protocol::Greeting& peer,
+                       const Settings& settings, std::shared_ptr<ListeningPort> port);
 
-  Connection(Progress& progress, std::unique_ptr<transport::QueuePair> queue_pair,
-             const Address& peer, const Settings& settings);
+  Connection(Progress& progress, std::size_t transport,
+             std::unique_ptr<transport::QueuePair> queue_pair, const Address& peer,
+             const Settings& settings, const protocol::Handshake& handshake);
 
-  [[nodiscard]] transport::EndpointId id() const { return id_; }
+  [[nodiscard]] std::span<const EventKey> keys() const { return {&key_, 1}; }
 
   void on_event(transport::Event& event) override;
-  void on_deadline() override;
-  bool on_look() override;
+  void on_wakeup() override;
+  void on_tick(transport::Time now) override;
+  void on_queue_failed(Error error) override;
+
   void close() override;
-  void abort() override;
+  void abort();
   void drop() override;
 
-  // connection_calls.cc: what a program calls, as Socket describes it.
+  // These move as much as they can, behind the first `skip` bytes of their buffers, and say how
+  // much that was. Receiving none means that the input has ended.
+  Result<std::size_t> send(ConstBytes data);
+  Result<std::size_t> send(std::span<const ConstBytes> pieces, std::size_t skip = 0);
+  Result<std::size_t> receive(Bytes room);
+  Result<std::size_t> receive(std::span<const Bytes> pieces, std::size_t skip = 0);
+  Result<std::size_t> peek(std::span<const Bytes> pieces);
 
-  Status wait_until_connected(Duration timeout);
-  Result<std::size_t> send(ConstBytes data, Flags flags);
-  Result<std::size_t> send(std::span<const ConstBytes> pieces, Flags flags);
-  Result<std::size_t> receive(Bytes room, Flags flags);
-  Result<std::size_t> receive(std::span<const Bytes> pieces, Flags flags);
   Status shutdown(Shutdown how);
-  Status drain(Flags flags = {});
+  Status confirm_delivery();  // As Socket::drain().
   Status status();
   Readiness readiness(bool will_sleep) override;
+
+  // Makes sure that the watchers are woken for whatever happens next.
+  void watch();
 
   [[nodiscard]] SetUp set_up() const;
 
@@ -97,159 +112,171 @@ class Connection final : public Endpoint,
   // Probes the peer's adapter at this interval, or for kForever no longer.
   void keep_alive(Duration interval);
 
-  // riomap, riounmap and riowrite. `memory` is the peer's to write until unmap() or close().
-  Status map(Bytes memory, std::uint64_t offset);
+  // riomap, riounmap and riowrite. `memory` is the peer's to write until unmap() or close(). The
+  // peer learns of it when the slot that map() returns is announced.
+  Result<std::uint32_t> map(Bytes memory);
+  Status announce(std::uint32_t slot, std::uint64_t offset);
   Status unmap(Bytes memory);
-  Result<std::size_t> write_mapped(ConstBytes data, std::uint64_t offset, Flags flags);
+  Result<std::size_t> write_mapped(ConstBytes data, std::uint64_t offset);
 
-  template <typename Value>
-  void set(Value Patience::*field, Value value) {
-    const Lock lock = locked();
-    patience_.*field = value;
-  }
-
+  [[nodiscard]] Patience& patience() { return patience_; }
+  [[nodiscard]] transport::Runtime& runtime() const { return runtime_; }
+  [[nodiscard]] Waiter& waiter() const { return progress_.waiter(); }
   [[nodiscard]] Address local_address() const;
   [[nodiscard]] Address peer_address() const { return peer_address_; }
   [[nodiscard]] Options options() const;
   [[nodiscard]] Statistics statistics() const;
 
  private:
-  enum class State : std::uint8_t {
-    kResolving,
-    kConnecting,
-    kAccepting,
-    kOpen,     // Even if the stream has failed: it may have bytes to be read.
-    kClosing,  // The program has let go.
-    kResetting,
-    kGone,  // It holds no resource, and `error_` says why.
-  };
-
   struct Input {
     std::uint64_t arrived;
     bool has_ended;
   };
 
-  [[nodiscard]] bool is_being_set_up() const { return state_ < State::kOpen; }
+  // Even if the stream has failed: it may have bytes to be read.
+  struct Open {
+    explicit Open(Connection& connection);
 
-  // These two need the stream.
-  [[nodiscard]] std::uint64_t arrived() const {
-    return counters_.bytes_received + stream_->unread();
+    std::optional<Input> watched;              // What the watchers saw, until they are woken.
+    std::optional<std::uint64_t> input_limit;  // What had arrived when both directions were shut.
+    bool input_is_shut = false;
+    Intake intake;
+    transport::Time last_tick = transport::Time::min();
+    BurstClock burst_clock;
+    Duration probe_interval = kForever;
+    Timer look;
+    Timer probe;
+    Timer shrink;
+  };
+
+  struct SettingUp {
+    explicit SettingUp(const protocol::Handshake& handshake) : handshake(handshake) {}
+
+    protocol::Handshake handshake;
+    std::shared_ptr<ListeningPort> port;  // Of an acceptor.
+    std::optional<Timer> confirm;         // Once a completion has overtaken the handshake.
+  };
+
+  // The program has let go, and the stream still delivers.
+  struct Closing {
+    explicit Closing(Connection& connection);
+
+    std::uint32_t held;
+    std::uint32_t unsent;
+    transport::Time last_moved;  // When one of those last fell.
+    Timer give_up;
+  };
+
+  // The next two wait only for their last words to be heard.
+  struct Resetting {
+    explicit Resetting(Connection& connection);
+    Timer give_up;
+  };
+  struct Parting {  // See QueuePair::start_orderly_close().
+    explicit Parting(Connection& connection);
+    Timer give_up;
+  };
+
+  // It holds no resource.
+  struct Gone {
+    Error error;
+    std::optional<std::uint16_t> referral;
+  };
+
+  template <typename State>
+  [[nodiscard]] bool is() const {
+    return std::holds_alternative<State>(state_);
   }
-  [[nodiscard]] bool has_input_ended() const {
-    return stream_->input_ended() || input_is_shut_ || !stream_->status();
+  [[nodiscard]] Open* if_open() { return std::get_if<Open>(&state_); }
+  [[nodiscard]] const Open* if_open() const { return std::get_if<Open>(&state_); }
+  [[nodiscard]] Error why_not_open(Error while_setting_up) const;
+
+  // These need the stream.
+  [[nodiscard]] std::size_t unread() const {
+    return stream_->unread() + (is<Open>() ? if_open()->intake.size() : 0);
+  }
+  [[nodiscard]] std::uint64_t arrived() const { return counters_.bytes_received + unread(); }
+  [[nodiscard]] bool has_input_ended(const Open& open) const {
+    return stream_->input_ended() || open.input_is_shut || !stream_->status();
   }
 
   void copied(std::size_t bytes) override { runtime_.charge(bytes); }
 
-  Result<protocol::Greeting> open_stream();
-  Status advance_set_up(const transport::Event& event);
-  void on_stream_event(const transport::Event& event);
-  void probe();
-  void on_time_out();
-  void disconnect(Status device_error = {});
-  void tend_link();
-  void refuse_late_input();
-  void wake_for_reaped_input();
+  // Set-up.
+  Result<protocol::Handshake::PrivateData> open_stream();
+  void advance_set_up(const transport::Event& event);
+  void open(const protocol::Handshake::Open& step);
+
+  // Timers. All but the look are called with the lock held.
+  Timer::Action action(void (Connection::*on_timer)());
+  std::optional<Duration> on_look(Duration lateness);
+  void on_confirm_timer();
+  void on_probe_timer();
+  void on_shrink_timer();
+  void on_orphan_timer();
+  void on_reset_timer();
+  void on_parting_timer();
+
+  // Calls `step` on the open stream, for an outcome or for nothing yet, and then settles.
+  template <typename Step>
+  Status attempt(Step step);
+  template <typename Step>
+  Result<std::size_t> transmit(std::span<const ConstBytes> pieces, std::size_t skip, Step step);
+  Result<std::size_t> send_and_unlock(ConstBytes data);
+  Result<std::size_t> send_in_full(std::span<const ConstBytes> pieces, std::size_t skip);
+  Result<std::size_t> receive_and_unlock(Bytes room);
+  Result<std::size_t> receive_in_full(std::span<const Bytes> pieces, std::size_t skip);
+  [[nodiscard]] std::optional<Status> end_of_input(const Open& open) const;
+
+  // What follows each call and event.
   void settle();
   void settle_in_full();
+  void refuse_late_input(Open& open);
+  void wake_for_reaped_input(Open& open);
+  void tend_link();
+  void note_delivery(Closing& closing);
   void publish() const;
-  void set_deadline(Duration from_now);
-  void schedule();
+
+  // The end.
+  void disconnect(Status device_error = {});
   void start_reset(Duration patience);
-  void release(Error reason);
-
-  [[nodiscard]] Duration timeout_for(Duration timeout, Flags flags) const;
-
-  template <typename Step>
-  Result<std::size_t> transmit(Lock lock, std::span<const ConstBytes> pieces, Flags flags,
-                               Step step);
-  Result<std::size_t> send_and_unlock(ConstBytes data, Flags flags);
-  Result<std::size_t> receive_and_unlock(Bytes room, Flags flags);
-  Result<std::size_t> send_in_full(Lock lock, std::span<const ConstBytes> pieces, Flags flags);
-  Result<std::size_t> receive_in_full(Lock lock, std::span<const Bytes> pieces, Flags flags,
-                                      std::size_t done = 0);
-  Result<std::size_t> moved(std::size_t bytes, Status status);
-
-  // Calls `attempt` on the open stream until that returns a Status, or time runs out. It ends by
-  // releasing the lock.
-  template <typename Attempt>
-  Status persist(Lock& lock, Duration timeout, const char* reason, Attempt attempt);
-  template <typename Attempt>
-  std::optional<Status> try_once(Attempt& attempt);
-  template <typename Attempt>
-  Status wait_and_retry(Lock& lock, Duration timeout, const char* reason, Attempt& attempt);
+  void release(Error reason, std::optional<std::uint16_t> referral = {});
 
   Progress& progress_;
   transport::Runtime& runtime_;
-  const transport::EndpointId id_;
+  const EventKey key_;
   const Address peer_address_;
-
-  State state_ = State::kResolving;
-  Status error_;
-  std::optional<std::uint16_t> referral_;
   Address local_address_;
   Settings settings_;
   Patience patience_;
-  Gauges* gauges_ = nullptr;
-  bool input_is_shut_ = false;
-  std::optional<std::uint64_t> input_limit_;  // What had arrived when both directions were shut.
-  std::optional<Input> watched_;              // What the watchers saw, until they are woken.
-  bool is_shrink_scheduled_ = false;
-  transport::Time deadline_ = transport::kNever;
-  transport::Time next_probe_ = transport::kNever;
-  Duration probe_interval_ = kForever;
   std::unique_ptr<Directory::Line> line_;
-  std::uint32_t unsent_at_last_deadline_ = 0;
-  std::shared_ptr<ListeningPort> port_;  // While accepting.
+  Gauges* gauges_ = nullptr;
 
+  std::variant<Open, SettingUp, Closing, Resetting, Parting, Gone> state_;
+  bool reads_from_ring_ = false;  // It is open and its intake is empty, as one test.
   Pulse pulse_;
 
-  // Destroyed from the last up.
-  std::unique_ptr<transport::QueuePair> queue_pair_;
-  StreamMemory memory_;
+  std::unique_ptr<StreamResources> resources_;  // Until it is gone.
   protocol::Counters counters_;
-  std::optional<protocol::Stream> stream_;
+  std::optional<protocol::Stream> stream_;  // From when the queues are made until it is gone.
 };
 
 // Most sends and receives of a burst end here, so this much is inline.
 
-inline Result<std::size_t> Connection::send(ConstBytes data, Flags flags) {
+inline Result<std::size_t> Connection::send(ConstBytes data) {
   mutex().lock();
-  if (state_ != State::kOpen || !stream_->try_to_gather(data)) return send_and_unlock(data, flags);
+  if (!is<Open>() || !stream_->try_to_gather(data)) return send_and_unlock(data);
   pulse_.beat(static_cast<std::uint32_t>(counters_.bytes_sent), stream_->send_ring_position());
   mutex().unlock();  // The gauges catch up when these bytes are posted.
   return data.size();
 }
 
-inline Result<std::size_t> Connection::receive(Bytes room, Flags flags) {
+inline Result<std::size_t> Connection::receive(Bytes room) {
   mutex().lock();
-  if (state_ != State::kOpen || flags.peek || !stream_->try_to_read(room)) {
-    return receive_and_unlock(room, flags);
-  }
+  if (!reads_from_ring_ || !stream_->try_to_read(room)) return receive_and_unlock(room);
   if (gauges_ != nullptr) gauges_->set_input(counters_.bytes_received, stream_->unread());
   mutex().unlock();
   return room.size();
-}
-
-// As for TCP, bytes that were moved count for more than the error behind them.
-inline Result<std::size_t> Connection::moved(std::size_t bytes, Status status) {
-  if (bytes == 0) runtime_.charge(0);
-  if (bytes != 0 || status) return bytes;
-  return status.error();
-}
-
-inline void Connection::publish() const {
-  gauges_->set_output(counters_.bytes_sent, stream_->unsent());
-  gauges_->set_input(counters_.bytes_received, stream_->unread());
-  gauges_->set_credit(stream_->credit(), counters_.credit_stalls);
-}
-
-// Comes before the stream is left alone.
-[[gnu::always_inline]] inline void Connection::settle() {
-  const bool is_calm = state_ == State::kOpen && stream_->is_calm() && !watched_ && !input_limit_ &&
-                       (is_shrink_scheduled_ || !memory_.rings().can_shrink(*stream_));
-  if (!is_calm) return settle_in_full();
-  if (gauges_ != nullptr) publish();
 }
 
 }  // namespace weir::sockets

@@ -141,7 +141,7 @@ class SlowReaderTest : public ConnectionTest {
 };
 
 TEST_F(SlowReaderTest, ExitGivesUp) {
-  expect_reset_after(sockets::Progress::kExitDrainTime + 1s, 0s);
+  expect_reset_after(sockets::Connection::kOrphanPatience + 1s, 0s);
 }
 
 TEST_F(SlowReaderTest, AClosedConnectionGivesUp) {

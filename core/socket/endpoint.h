@@ -1,17 +1,27 @@
 #pragma once
 
+#include <compare>
+#include <cstddef>
 #include <memory>
-#include <mutex>
 #include <vector>
 
-#include "core/socket/progress.h"
+#include "core/transport/events.h"
 #include "core/transport/runtime.h"
-#include "core/transport/transport.h"
 #include "weir/stack.h"
 
 namespace weir::sockets {
 
-using Lock = std::unique_lock<transport::Mutex>;
+using transport::Lock;
+
+class Progress;
+
+// Names an endpoint or a completion queue among all of a host's transports.
+struct EventKey {
+  std::size_t transport;
+  transport::EndpointId id;
+
+  auto operator<=>(const EventKey&) const = default;
+};
 
 // Hears that an endpoint's readiness may have changed.
 class Watcher {
@@ -22,8 +32,8 @@ class Watcher {
   virtual void wake() = 0;
 };
 
-// A connection or a listening port: something that gets events, and that tasks wait for. Each has a
-// mutex of its own, and no task holds two.
+// A connection or a listening port: something that gets events, and that tasks wait for. No call of
+// one waits. Each has a mutex of its own, and no task holds two.
 class Endpoint {
  public:
   explicit Endpoint(const Progress& progress);
@@ -31,15 +41,13 @@ class Endpoint {
   Endpoint& operator=(const Endpoint&) = delete;
   virtual ~Endpoint() = default;
 
-  // From the progress task.
+  // From the control task.
   virtual void on_event(transport::Event& event) = 0;
-  virtual void on_deadline() {}
-  virtual bool on_look() { return false; }  // Returns whether it wants another.
 
-  // Three ways to end, each less patient than the last. None waits. After drop(), the endpoint uses
-  // neither its Progress nor its Transport again.
+  // Delivers what was accepted, if the peer takes it, and then has its Progress forget it.
   virtual void close() = 0;
-  virtual void abort() = 0;
+
+  // Ends at once. The endpoint then uses neither its Progress nor a Transport again.
   virtual void drop() = 0;
 
   // With `will_sleep`, the watchers are sure to be woken when the answer changes.
@@ -51,16 +59,15 @@ class Endpoint {
   [[nodiscard]] bool is_abandoned() const { return *is_abandoned_; }
 
  protected:
+  [[nodiscard]] const std::shared_ptr<transport::Mutex>& shared_mutex() const { return mutex_; }
   [[nodiscard]] transport::Mutex& mutex() const { return *mutex_; }
   [[nodiscard]] Lock locked() const { return Lock(*mutex_); }
 
-  // These need the lock.
-  void wake_waiters();
-  transport::Wake sleep(transport::Time deadline, const char* reason);
+  // It needs the lock.
+  void wake_watchers();
 
  private:
-  std::unique_ptr<transport::Mutex> mutex_;
-  std::unique_ptr<transport::Condition> changed_;
+  std::shared_ptr<transport::Mutex> mutex_;
   std::vector<Watcher*> watchers_;
   std::shared_ptr<const bool> is_abandoned_;
 };

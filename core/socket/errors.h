@@ -9,6 +9,9 @@ inline constexpr Error kNotOpen{
     std::errc::bad_file_descriptor,
     "the socket is not open; it was closed, or belongs to the parent process"};
 
+inline constexpr Error kExiting{std::errc::operation_canceled,
+                                "the process is exiting, and opens no more sockets"};
+
 inline constexpr Error kNotConnected{std::errc::not_connected,
                                      "the socket is still connecting; wait until it is writable"};
 
@@ -23,7 +26,7 @@ inline constexpr Error kConnectTimedOut{
 
 inline constexpr Error kNoThread{
     std::errc::resource_unavailable_try_again,
-    "Weir's progress thread could not start; raise the limit on processes with 'ulimit -u'"};
+    "Weir's threads could not start; raise the limit on processes with 'ulimit -u'"};
 
 inline constexpr Error kQueuesTooSmall{
     std::errc::no_buffer_space,

@@ -1,6 +1,6 @@
 #include <string>
 
-#include "core/socket/connection.h"
+#include "core/socket/blocking.h"
 #include "core/socket/listening_port.h"
 #include "core/socket/two_hosts_test.h"
 
@@ -40,12 +40,12 @@ class IomapTest : public TwoHosts {
 
 TEST_F(IomapTest, AWriteCrossesMappingsAndStopsWhereTheyEnd) {
   with_connection([this](Connection& mapper, Connection& writer) {
-    ASSERT_TRUE(mapper.map(bytes_.last(100), 1000));
-    ASSERT_TRUE(mapper.map(bytes_.first(100), 1100));
+    ASSERT_TRUE(sockets::blocking::map(mapper, bytes_.last(100), 1000));
+    ASSERT_TRUE(sockets::blocking::map(mapper, bytes_.first(100), 1100));
     notify(mapper, writer);
     const std::string text = std::string(90, 'a') + std::string(150, 'b');
-    EXPECT_EQ(writer.write_mapped(bytes_of(text), 1010, {}).value(), 190U);
-    EXPECT_EQ(code_of(writer.write_mapped(bytes_of(text), 1200, {})), errc::invalid_argument);
+    EXPECT_EQ(sockets::blocking::write_mapped(writer, bytes_of(text), 1010, {}).value(), 190U);
+    EXPECT_EQ(code_of(sockets::blocking::write_mapped(writer, bytes_of(text), 1200, {})), errc::invalid_argument);
     notify(writer, mapper);
     EXPECT_EQ(memory_, std::string(100, 'b') + std::string(110, '.') + std::string(90, 'a'));
   });
@@ -53,12 +53,12 @@ TEST_F(IomapTest, AWriteCrossesMappingsAndStopsWhereTheyEnd) {
 
 TEST_F(IomapTest, SlotsRunOutAndAreReusedWithoutUsingUpCredit) {
   with_connection([this](Connection& mapper, Connection& writer) {
-    EXPECT_EQ(code_of(mapper.map({}, 0)), errc::invalid_argument);
+    EXPECT_EQ(code_of(sockets::blocking::map(mapper, {}, 0)), errc::invalid_argument);
     EXPECT_EQ(code_of(mapper.unmap(bytes_)), errc::invalid_argument);
-    ASSERT_TRUE(mapper.map(bytes_.first(1), 0));
+    ASSERT_TRUE(sockets::blocking::map(mapper, bytes_.first(1), 0));
     for (int round = 0; round < 30; ++round) {
-      ASSERT_TRUE(mapper.map(bytes_.last(1), 1));
-      EXPECT_EQ(code_of(mapper.map(bytes_.first(2), 2)), errc::not_enough_memory);
+      ASSERT_TRUE(sockets::blocking::map(mapper, bytes_.last(1), 1));
+      EXPECT_EQ(code_of(sockets::blocking::map(mapper, bytes_.first(2), 2)), errc::not_enough_memory);
       notify(mapper, writer);
       ASSERT_TRUE(mapper.unmap(bytes_.last(1)));
     }
@@ -72,11 +72,11 @@ TEST_F(IomapTest, SlotsRunOutAndAreReusedWithoutUsingUpCredit) {
 
 TEST_F(IomapTest, UnmappedMemoryIsOutOfThePeersReach) {
   with_connection([this](Connection& mapper, Connection& writer) {
-    ASSERT_TRUE(mapper.map(bytes_, 0));
+    ASSERT_TRUE(sockets::blocking::map(mapper, bytes_, 0));
     notify(mapper, writer);
     ASSERT_TRUE(mapper.unmap(bytes_));
-    EXPECT_TRUE(writer.write_mapped(bytes_of("stale"), 0, {}));
-    EXPECT_FALSE(writer.drain());
+    EXPECT_TRUE(sockets::blocking::write_mapped(writer, bytes_of("stale"), 0, {}));
+    EXPECT_FALSE(sockets::blocking::drain(writer));
     EXPECT_EQ(memory_, std::string(300, '.'));
   });
 }

@@ -1,12 +1,13 @@
 #include "core/socket/listening_port.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "core/protocol/referral.h"
 #include "core/socket/connection.h"
-#include "core/socket/deadline.h"
 #include "core/socket/errors.h"
+#include "core/transport/assert.h"
 
 namespace weir::sockets {
 
@@ -18,40 +19,44 @@ Result<std::shared_ptr<ListeningPort>> ListeningPort::listen(Progress& progress,
   if (!resolved) return resolved.error();
   backlog = std::max(backlog, 1);
   return progress.keep([&]() -> Result<std::shared_ptr<ListeningPort>> {
-    auto acceptor = progress.transport().listen(local, backlog, settings.only_ipv6);
-    if (!acceptor) return acceptor.error();
-    return std::make_shared<ListeningPort>(progress, std::move(*acceptor), *resolved, backlog);
+    Acceptors acceptors;
+    std::optional<Address> bound;
+    Status refusal;
+    for (transport::Transport* transport : progress.transports()) {
+      const Address address = bound ? local.with_port(bound->port()) : local;
+      auto acceptor = transport->listen(address, settings.only_ipv6, settings.fabric);
+      refusal = acceptor.error();
+      // Or some of this port's clients would reach another program.
+      if (refusal.error().code() == std::errc::address_in_use) return refusal.error();
+      if (acceptor) bound = (*acceptor)->local_address();
+      acceptors.push_back(acceptor ? std::move(*acceptor) : nullptr);
+    }
+    if (!bound) return refusal.error();
+    return std::make_shared<ListeningPort>(progress, std::move(acceptors), *bound, *resolved,
+                                           backlog);
   });
 }
 
-ListeningPort::ListeningPort(Progress& progress, std::unique_ptr<transport::Acceptor> acceptor,
+ListeningPort::ListeningPort(Progress& progress, Acceptors acceptors, const Address& local,
                              const Settings& settings, int backlog)
     : Endpoint(progress),
       progress_(progress),
-      runtime_(progress.runtime()),
-      id_(acceptor->id()),
-      local_address_(acceptor->local_address()),
+      local_address_(local),
       backlog_(static_cast<std::size_t>(backlog)),
-      acceptor_(std::move(acceptor)),
+      acceptors_(std::move(acceptors)),
       settings_(settings) {
-  if (Directory* const directory = progress.directory())
+  for (std::size_t transport = 0; transport < acceptors_.size(); ++transport) {
+    if (acceptors_[transport]) keys_.push_back({transport, acceptors_[transport]->id()});
+  }
+  WEIR_ASSERT(!keys_.empty() && backlog_ != 0);
+  if (Directory* const directory = progress.directory()) {
     line_ = directory->list_listener(local_address_);
+  }
 }
 
 Result<std::shared_ptr<Connection>> ListeningPort::accept() {
-  Lock lock = locked();
-  const transport::Time deadline =
-      deadline_after(runtime_.now(), nonblocking_ ? Duration::zero() : timeout_);
-  while (!is_ready()) {
-    if (runtime_.now() >= deadline) {
-      lock.unlock();
-      runtime_.pause();
-      return kWouldBlock;
-    }
-    if (sleep(deadline, "to accept") == transport::Wake::kInterrupted && !is_ready()) {
-      return kInterrupted;
-    }
-  }
+  const Lock lock = locked();
+  if (!is_ready()) return kWouldBlock;
   if (queue_.empty()) return (refusal_ ? error_ : std::exchange(refusal_, {})).error();
   std::shared_ptr<Connection> connection = std::move(queue_.front());
   queue_.pop_front();
@@ -63,21 +68,15 @@ Readiness ListeningPort::readiness(bool /*will_sleep*/) {
   return {.readable = is_ready(), .failed = !error_};
 }
 
-void ListeningPort::set_nonblocking(bool nonblocking) {
-  const Lock lock = locked();
-  nonblocking_ = nonblocking;
-}
-
-void ListeningPort::set_timeout(Duration timeout) {
-  const Lock lock = locked();
-  timeout_ = timeout;
-}
-
 Status ListeningPort::set_settings(const Settings& settings) {
   const Result<Settings> resolved = resolve(settings);
   const Lock lock = locked();
-  if (resolved) settings_ = *resolved;
-  return resolved.error();
+  if (!resolved) return resolved.error();
+  for (const auto& acceptor : acceptors_) {
+    if (acceptor && resolved->fabric != settings_.fabric) acceptor->set_fabric(resolved->fabric);
+  }
+  settings_ = *resolved;
+  return {};
 }
 
 void ListeningPort::set_backlog(int backlog) {
@@ -94,7 +93,7 @@ void ListeningPort::on_event(transport::Event& event) {
   if (event.kind == transport::EventKind::kConnectRequest) return on_request(event);
   const Lock lock = locked();
   if (error_) error_ = event.error;
-  wake_waiters();
+  wake_watchers();
 }
 
 // A request is refused by letting go of its queue pair.
@@ -116,41 +115,45 @@ void ListeningPort::on_request(transport::Event& event) {
   const Settings settings = settings_;
   lock.unlock();
 
-  const Status accepted = Connection::accept(progress_, std::move(event.queue_pair), *peer,
-                                             settings, shared_from_this());
+  const Status accepted = Connection::accept(progress_, event, *peer, settings, shared_from_this());
   if (accepted) return;
   lock.lock();
   --handshakes_;
   // A client that gave up is no failure of this host's.
   if (accepted.error().code() == std::errc::connection_aborted) return;
   refusal_ = accepted;
-  wake_waiters();
+  wake_watchers();
 }
 
 void ListeningPort::on_handshake_ended(std::shared_ptr<Connection> connection) {
   Lock lock = locked();
+  WEIR_ASSERT(handshakes_ != 0);
   --handshakes_;
   if (!connection) return;
-  if (!acceptor_) {
+  if (acceptors_.empty()) {
     lock.unlock();
     return connection->abort();
   }
   queue_.push_back(std::move(connection));
-  wake_waiters();
+  wake_watchers();
 }
 
-void ListeningPort::close() {
+void ListeningPort::close() { end(&Connection::abort); }
+
+void ListeningPort::drop() { end(&Connection::drop); }
+
+void ListeningPort::end(void (Connection::*end_unaccepted)()) {
   Lock lock = locked();
-  if (!acceptor_) return;
-  acceptor_.reset();
+  if (acceptors_.empty()) return;
+  acceptors_.clear();
   line_.reset();
   error_ = kNotOpen;
   const auto unaccepted = std::exchange(queue_, {});
-  wake_waiters();
+  wake_watchers();
   lock.unlock();
 
-  for (const std::shared_ptr<Connection>& connection : unaccepted) connection->abort();
-  progress_.forget(id_);
+  for (const std::shared_ptr<Connection>& connection : unaccepted) (*connection.*end_unaccepted)();
+  progress_.forget(keys_);
 }
 
 }  // namespace weir::sockets

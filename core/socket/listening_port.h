@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/socket/endpoint.h"
@@ -14,22 +16,32 @@ namespace weir::sockets {
 
 class Connection;
 
-// What a Listener refers to. The progress task completes its connections, and queues them.
+// What a Listener refers to. The control task completes its connections, and queues them.
 class ListeningPort final : public Endpoint, public std::enable_shared_from_this<ListeningPort> {
  public:
   static Result<std::shared_ptr<ListeningPort>> listen(Progress& progress, const Address& local,
                                                        const Settings& settings, int backlog);
 
-  ListeningPort(Progress& progress, std::unique_ptr<transport::Acceptor> acceptor,
+  // One for each transport, or null where that does not take the address.
+  using Acceptors = std::vector<std::unique_ptr<transport::Acceptor>>;
+
+  ListeningPort(Progress& progress, Acceptors acceptors, const Address& local,
                 const Settings& settings, int backlog);
 
-  [[nodiscard]] transport::EndpointId id() const { return id_; }
+  [[nodiscard]] std::span<const EventKey> keys() const { return keys_; }
   [[nodiscard]] Address local_address() const { return local_address_; }
 
+  // It fails with kWouldBlock rather than wait.
   Result<std::shared_ptr<Connection>> accept();
   Readiness readiness(bool will_sleep) override;
-  void set_nonblocking(bool nonblocking);
-  void set_timeout(Duration timeout);
+
+  // How the accept() of blocking.h waits.
+  struct Patience {
+    std::atomic<bool> nonblocking = false;
+    std::atomic<Duration> accept = kForever;
+  };
+  [[nodiscard]] Patience& patience() { return patience_; }
+  [[nodiscard]] Waiter& waiter() const { return progress_.waiter(); }
 
   // For the connections to come.
   Status set_settings(const Settings& settings);
@@ -44,20 +56,19 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
   void on_handshake_ended(std::shared_ptr<Connection> connection);
 
   void close() override;
-  void abort() override { close(); }
-  void drop() override { close(); }
+  void drop() override;
 
  private:
+  void end(void (Connection::*end_unaccepted)());
   void on_request(transport::Event& event);
   [[nodiscard]] bool is_ready() const { return !queue_.empty() || !refusal_ || !error_; }
 
   Progress& progress_;
-  transport::Runtime& runtime_;
-  const transport::EndpointId id_;
+  std::vector<EventKey> keys_;
   const Address local_address_;
 
   std::size_t backlog_;
-  std::unique_ptr<transport::Acceptor> acceptor_;  // Until closed.
+  Acceptors acceptors_;  // Until closed.
   std::unique_ptr<Directory::Line> line_;
   std::deque<std::shared_ptr<Connection>> queue_;
   Settings settings_;
@@ -66,8 +77,7 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
   std::size_t handshakes_ = 0;
   Status refusal_;  // Why this host could not take a connection. One accept() reports it.
   Status error_;    // Why there will be no more.
-  bool nonblocking_ = false;
-  Duration timeout_ = kForever;
+  Patience patience_;
 };
 
 }  // namespace weir::sockets

@@ -1,159 +1,129 @@
 #include "core/socket/progress.h"
 
-#include <algorithm>
-#include <vector>
+#include <utility>
 
-#include "core/socket/endpoint.h"
-#include "core/socket/errors.h"
+#include "core/transport/assert.h"
 
 namespace weir::sockets {
+namespace {
 
-using transport::EndpointId;
-using transport::Time;
+using transport::Event;
+using transport::EventSource;
+using transport::Transport;
 
-Progress::Progress(transport::Transport& transport, transport::Runtime& runtime, Tuning tuning,
+std::vector<EventSource*> sources_of(const std::vector<Transport*>& transports,
+                                     EventSource& (Transport::*source)()) {
+  std::vector<EventSource*> sources;
+  sources.reserve(transports.size());
+  for (Transport* transport : transports) sources.push_back(&(transport->*source)());
+  return sources;
+}
+
+}  // namespace
+
+Progress::Progress(std::vector<Transport*> transports, transport::Runtime& runtime, Tuning tuning,
                    Directory* directory)
-    : transport_(transport),
+    : transports_(std::move(transports)),
       runtime_(runtime),
       tuning_(tuning),
       directory_(directory),
+      progress_loop_(runtime, "progress", sources_of(transports_, &Transport::completion_events),
+                     [this](Event& event) { on_completion_event(event); }),
+      control_loop_(runtime, "control", sources_of(transports_, &Transport::connection_events),
+                    [this](Event& event) { on_connection_event(event); }),
+      queues_(runtime, progress_loop_),
+      ticker_(runtime, progress_loop_),
+      intake_budget_(runtime, ticker_, tuning_.buffers.intake_chunk_bytes),
+      disposer_(runtime, control_loop_),
+      waiter_(runtime, tuning_.spin),
       mutex_(runtime.make_mutex()),
-      emptied_(runtime.make_condition()) {}
+      emptied_(runtime.make_condition()),
+      is_in_use_(transports_.size()) {
+  WEIR_ASSERT(!transports_.empty());
+}
 
 Progress::~Progress() {
-  stop_task();
-  end_all(&Endpoint::drop);
+  stop();
+  WEIR_ASSERT(endpoints_.empty() && grown_bytes_ == 0);
 }
 
-void Progress::finish() {
-  end_all(&Endpoint::close);
-  wait_until_none_is_left(kExitDrainTime);
-  end_all(&Endpoint::abort);
-  wait_until_none_is_left(kResetTime);
-  stop_task();
-  end_all(&Endpoint::drop);
+// Each connection that is closed has a timer of its own, so the wait needs none.
+std::uint64_t Progress::finish() {
+  Lock lock(*mutex_);
+  while (is_finishing_) emptied_->wait(*mutex_, transport::kNever, "for another task to finish");
+  is_finishing_ = true;
+  lock.unlock();
+  for_each_endpoint(&Endpoint::close);
+  lock.lock();
+  while (!endpoints_.empty()) {
+    emptied_->wait(*mutex_, transport::kNever, "for its connections to drain");
+  }
+  lock.unlock();
+  stop();
+  lock.lock();
+  is_finishing_ = false;
+  emptied_->notify_all();
+  return lost_bytes_.exchange(0);
 }
 
-void Progress::forget(EndpointId id) {
+void Progress::forget(std::span<const EventKey> keys) {
   const Lock lock(*mutex_);
-  const auto kept = endpoints_.find(id);
-  if (kept == endpoints_.end()) return;
-  timers_.erase(kept->second.deadline);
-  timers_.erase(kept->second.look);
-  endpoints_.erase(kept);
+  for (const EventKey& key : keys) endpoints_.erase(key);
   if (endpoints_.empty()) emptied_->notify_all();
 }
 
-void Progress::set_deadline(EndpointId id, Time deadline) {
-  const Lock lock(*mutex_);
-  move(endpoints_.at(id).deadline, deadline);
-  if (deadline >= next_wake_) return;
-  next_wake_ = deadline;
-  transport_.interrupt();
+Status Progress::add(const std::shared_ptr<Endpoint>& endpoint, std::span<const EventKey> keys) {
+  for (EventLoop* loop : {&progress_loop_, &control_loop_}) {
+    if (Status started = loop->start(); !started) return started;
+  }
+  for (const EventKey& key : keys) {
+    const bool is_new = endpoints_.emplace(key, endpoint).second;
+    WEIR_ASSERT(is_new);
+    if (!is_in_use_[key.transport]) control_loop_.list_channels_again();
+    is_in_use_[key.transport] = true;
+  }
+  return {};
 }
 
-void Progress::start_looks(EndpointId id) {
-  const Lock lock(*mutex_);
-  Timers::iterator& look = endpoints_.at(id).look;
-  if (look->time == transport::kNever) move(look, runtime_.now() + tuning_.shortest_look);
+void Progress::on_completion_event(const Event& event) {
+  WEIR_ASSERT(event.kind == transport::EventKind::kCompletion);
+  const std::shared_ptr<SharedQueue> queue = queues_.find({event.source, event.endpoint});
+  if (!queue) return;
+  queue->on_event(woken_);
+  for (const std::shared_ptr<QueueMember>& member : woken_) member->on_wakeup();
+  woken_.clear();
+  ticker_.follow(queue);
 }
 
-Status Progress::start_task() {
-  if (is_stopping_) return kNotOpen;
-  if (!task_) task_ = runtime_.spawn("progress", [this] { run(); });
-  return task_ ? Status{} : kNoThread;
-}
-
-void Progress::stop_task() {
+void Progress::on_connection_event(Event& event) {
+  const EventKey key{event.source, event.endpoint};
   Lock lock(*mutex_);
-  std::unique_ptr<transport::Task> task = std::move(task_);
-  if (!task) return;
-  is_stopping_ = true;
-  transport_.interrupt();
+  const auto kept = endpoints_.find(key);
+  const std::shared_ptr<Endpoint> endpoint = kept == endpoints_.end() ? nullptr : kept->second;
   lock.unlock();
-  task.reset();
-  lock.lock();
-  is_stopping_ = false;
-}
+  if (endpoint) return endpoint->on_event(event);
 
-void Progress::run() {
-  for (;;) {
-    // One timer and one event in a turn, so that many bursts starve no event.
-    Lock lock(*mutex_);
-    run_overdue_timer(lock);
-    if (is_stopping_) return;
-    const Time deadline = timers_.empty() ? transport::kNever : timers_.begin()->time;
-    next_wake_ = deadline;
-    lock.unlock();
-
-    std::optional<transport::Event> event = transport_.wait(deadline);
-    if (!event) continue;
-    if (const std::shared_ptr<Endpoint> endpoint = find(event->endpoint)) {
-      endpoint->on_event(*event);
-    }
+  if (const std::shared_ptr<SharedQueue> queue = queues_.find(key)) {
+    QueueMembers members;
+    queue->on_failed(members);
+    for (const auto& member : members) member->on_queue_failed(event.error.error());
   }
 }
 
-std::shared_ptr<Endpoint> Progress::find(EndpointId id) {
-  const Lock lock(*mutex_);
-  const auto kept = endpoints_.find(id);
-  next_wake_ = Time::min();
-  return kept == endpoints_.end() ? nullptr : kept->second.endpoint;
-}
-
-void Progress::add(EndpointId id, std::shared_ptr<Endpoint> endpoint) {
-  endpoints_.emplace(id,
-                     Kept{std::move(endpoint), timers_.insert({transport::kNever, id, false}).first,
-                          timers_.insert({transport::kNever, id, true}).first});
-}
-
-void Progress::move(Timers::iterator& timer, Time time) {
-  Timers::node_type node = timers_.extract(timer);
-  node.value().time = time;
-  timer = timers_.insert(std::move(node)).position;
-}
-
-void Progress::run_overdue_timer(Lock& lock) {
-  if (timers_.empty() || timers_.begin()->time == transport::kNever) return;
-  const Timer timer = *timers_.begin();
-  const Duration lateness = runtime_.now() - timer.time;
-  if (lateness < Duration::zero()) return;
-  next_wake_ = Time::min();
-  Kept& kept = endpoints_.at(timer.endpoint);
-  move(timer.is_look ? kept.look : kept.deadline, transport::kNever);
-
-  bool wants_look = false;
-  {
-    const std::shared_ptr<Endpoint> endpoint = kept.endpoint;
-    lock.unlock();
-    if (timer.is_look) {
-      wants_look = endpoint->on_look();
-    } else {
-      endpoint->on_deadline();
-    }
-  }
-  lock.lock();
-  if (const auto still = endpoints_.find(timer.endpoint); wants_look && still != endpoints_.end()) {
-    move(still->second.look,
-         runtime_.now() + std::clamp(2 * lateness, tuning_.shortest_look, tuning_.longest_look));
-  }
-}
-
-void Progress::end_all(void (Endpoint::*end)()) {
+void Progress::for_each_endpoint(void (Endpoint::*call)()) {
   std::vector<std::shared_ptr<Endpoint>> all;
   Lock lock(*mutex_);
   all.reserve(endpoints_.size());
-  for (const auto& [id, kept] : endpoints_) all.push_back(kept.endpoint);
+  for (const auto& [key, endpoint] : endpoints_) all.push_back(endpoint);
   lock.unlock();
-  for (const std::shared_ptr<Endpoint>& endpoint : all) (*endpoint.*end)();
+  for (const std::shared_ptr<Endpoint>& endpoint : all) (*endpoint.*call)();
 }
 
-void Progress::wait_until_none_is_left(Duration patience) {
-  const Lock lock(*mutex_);
-  const Time deadline = runtime_.now() + patience;
-  while (!endpoints_.empty() && runtime_.now() < deadline) {
-    emptied_->wait(*mutex_, deadline, "for its connections to drain");
-  }
+void Progress::stop() {
+  control_loop_.stop();
+  progress_loop_.stop();
+  for_each_endpoint(&Endpoint::drop);
+  disposer_.flush();
 }
 
 }  // namespace weir::sockets

@@ -6,20 +6,25 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
-#include <set>
-#include <utility>
+#include <span>
+#include <vector>
 
 #include "core/socket/buffer_policy.h"
 #include "core/socket/directory.h"
+#include "core/socket/disposer.h"
+#include "core/socket/endpoint.h"
+#include "core/socket/errors.h"
+#include "core/socket/event_loop.h"
+#include "core/socket/intake.h"
+#include "core/socket/intake_ticker.h"
+#include "core/socket/queue_pool.h"
+#include "core/socket/waiter.h"
 #include "core/transport/runtime.h"
 #include "core/transport/transport.h"
 #include "weir/options.h"
 #include "weir/result.h"
 
 namespace weir::sockets {
-
-class Endpoint;
 
 struct Tuning {
   // How long a caller polls before it sleeps: about what sleeping and being woken cost.
@@ -37,26 +42,29 @@ struct Tuning {
   Duration longest_look = std::chrono::microseconds(200);
 };
 
-// One host's endpoints, and the task that alone reads its transport's events and hands them on. The
-// task starts with the first endpoint. Its only timers are for connections that are in a burst,
-// are closing, or whose send ring has grown.
+// One process's endpoints and what they share. Two tasks serve them, from the first endpoint on:
+//   - "progress" reads completion events. It wakes sleepers, posts held bytes and takes in.
+//   - "control" reads the connection manager's events, sets up and destroys. On hardware each of
+//     those takes a millisecond, which no wake-up should wait for.
 class Progress {
  public:
-  // How long finish() lets accepted bytes drain, and how long a reset then has to leave.
-  static constexpr Duration kExitDrainTime = std::chrono::seconds(10);
-  static constexpr Duration kResetTime = std::chrono::seconds(1);
-
+  // A connection is made by the first transport that does not refuse its address at once. A
+  // listener has a port on each that takes its address.
+  Progress(std::vector<transport::Transport*> transports, transport::Runtime& runtime,
+           Tuning tuning = {}, Directory* directory = nullptr);
   Progress(transport::Transport& transport, transport::Runtime& runtime, Tuning tuning = {},
-           Directory* directory = nullptr);
+           Directory* directory = nullptr)
+      : Progress(std::vector{&transport}, runtime, tuning, directory) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
 
   // Drops every endpoint, as the death of the process would.
   ~Progress();
 
-  // What the exit of the process does: closes every endpoint, waits a bounded time for them to
-  // drain, and stops the task. A new endpoint would start it again.
-  void finish();
+  // What the exit of the process does: closes every endpoint, waits for as long as they deliver,
+  // and stops the tasks. Afterwards a new endpoint would start them again. Returns how many
+  // accepted bytes have been given up since the last call, because their peers took nothing.
+  std::uint64_t finish();
 
   // For a forked child, which may touch nothing of its parent's: from now on every Socket and
   // Listener acts as one that is not open. This object must then be left alone, and not destroyed.
@@ -64,64 +72,50 @@ class Progress {
 
   // The rest is for the socket layer.
 
-  [[nodiscard]] transport::Transport& transport() const { return transport_; }
+  [[nodiscard]] std::span<transport::Transport* const> transports() const { return transports_; }
   [[nodiscard]] transport::Runtime& runtime() const { return runtime_; }
   [[nodiscard]] const Tuning& tuning() const { return tuning_; }
   [[nodiscard]] Directory* directory() const { return directory_; }
+  [[nodiscard]] EventLoop& progress_loop() { return progress_loop_; }
+  [[nodiscard]] EventLoop& control_loop() { return control_loop_; }
+  [[nodiscard]] QueuePool& queues() { return queues_; }
+  [[nodiscard]] IntakeTicker& ticker() { return ticker_; }
+  [[nodiscard]] IntakeBudget& intake_budget() { return intake_budget_; }
+  [[nodiscard]] Disposer& disposer() { return disposer_; }
+  [[nodiscard]] Waiter& waiter() { return waiter_; }
   [[nodiscard]] std::atomic<std::size_t>& grown_bytes() { return grown_bytes_; }  // See Rings.
+  [[nodiscard]] std::atomic<std::uint64_t>& lost_bytes() { return lost_bytes_; }
+  [[nodiscard]] bool is_finishing() const { return is_finishing_; }
   [[nodiscard]] std::shared_ptr<const bool> abandoned_flag() const {
     return {is_abandoned_, &is_abandoned_->is_set};
   }
 
-  // Calls `make`, which returns a Result of a shared_ptr to an endpoint with an id(), and keeps the
+  // Calls `make`, which returns a Result of a shared_ptr to an endpoint with keys(), and keeps the
   // endpoint until forget(). Its first event cannot slip in between.
   template <typename Make>
   auto keep(Make make) -> decltype(make()) {
-    const std::scoped_lock lock(*mutex_);
+    const Lock lock(*mutex_);
+    if (is_finishing_) return kExiting;
     auto made = make();
     if (!made) return made;
-    if (Status started = start_task(); !started) return started.error();
-    add((*made)->id(), *made);
+    if (Status added = add(*made, (*made)->keys()); !added) return added.error();
     return made;
   }
 
-  // These may be called with an endpoint's lock held. Events for a forgotten endpoint are dropped.
-  void forget(transport::EndpointId id);
-  void set_deadline(transport::EndpointId id, transport::Time deadline);
-  void start_looks(transport::EndpointId id);  // From on_event().
+  // It may be called with an endpoint's lock held. Events for a forgotten endpoint are dropped.
+  void forget(std::span<const EventKey> keys);
 
  private:
-  struct Timer {
-    transport::Time time;
-    transport::EndpointId endpoint;
-    bool is_look;
+  Status add(const std::shared_ptr<Endpoint>& endpoint, std::span<const EventKey> keys);
+  void on_completion_event(const transport::Event& event);
+  void on_connection_event(transport::Event& event);
+  void for_each_endpoint(void (Endpoint::*call)());
+  void stop();
 
-    auto operator<=>(const Timer&) const = default;
-  };
-  using Timers = std::set<Timer>;
-
-  // An endpoint's two timers move, and are never allocated again.
-  struct Kept {
-    std::shared_ptr<Endpoint> endpoint;
-    Timers::iterator deadline;
-    Timers::iterator look;
-  };
-
-  Status start_task();
-  void stop_task();
-  void run();
-  std::shared_ptr<Endpoint> find(transport::EndpointId id);
-  void add(transport::EndpointId id, std::shared_ptr<Endpoint> endpoint);
-  void move(Timers::iterator& timer, transport::Time time);
-  void run_overdue_timer(std::unique_lock<transport::Mutex>& lock);
-  void end_all(void (Endpoint::*end)());
-  void wait_until_none_is_left(Duration patience);
-
-  transport::Transport& transport_;
+  const std::vector<transport::Transport*> transports_;
   transport::Runtime& runtime_;
   const Tuning tuning_;
   Directory* const directory_;
-  std::atomic<std::size_t> grown_bytes_ = 0;
 
   // Endpoints may outlive it. Every call reads it, so nothing that changes shares its cache line.
   struct alignas(64) Flag {
@@ -129,14 +123,24 @@ class Progress {
   };
   const std::shared_ptr<Flag> is_abandoned_ = std::make_shared<Flag>();
 
-  std::unique_ptr<transport::Mutex> mutex_;  // Never on the path of a send or a receive.
-  std::unique_ptr<transport::Condition> emptied_;
-  std::map<transport::EndpointId, Kept> endpoints_;
-  Timers timers_;
-  transport::Time next_wake_ =
-      transport::kNever;  // The task's, at the latest. Past, if it is awake.
-  bool is_stopping_ = false;
-  std::unique_ptr<transport::Task> task_;
+  std::atomic<std::size_t> grown_bytes_ = 0;
+  std::atomic<std::uint64_t> lost_bytes_ = 0;
+
+  EventLoop progress_loop_;
+  EventLoop control_loop_;
+  QueuePool queues_;
+  IntakeTicker ticker_;
+  IntakeBudget intake_budget_;
+  Disposer disposer_;
+  Waiter waiter_;
+  QueueMembers woken_;  // The progress task's own.
+
+  // Never on the path of a send, a receive or a wake-up.
+  const std::unique_ptr<transport::Mutex> mutex_;
+  const std::unique_ptr<transport::Condition> emptied_;
+  std::map<EventKey, std::shared_ptr<Endpoint>> endpoints_;
+  std::vector<bool> is_in_use_;  // Of each transport.
+  std::atomic<bool> is_finishing_ = false;
 };
 
 }  // namespace weir::sockets

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/transport/assert.h"
+
 namespace weir::sockets {
 
 using transport::Access;
@@ -15,50 +17,54 @@ protocol::ExposedBuffer exposed_buffer(const transport::Region& region) {
   return {region.bytes(), region.remote_key()};
 }
 
-Rings::Rings(Progress& progress, transport::QueuePair& queue_pair, const Options& options)
+Rings::Growth::~Growth() {
+  region.reset();
+  const std::size_t before = total.fetch_sub(bytes);
+  WEIR_ASSERT(before >= bytes);
+}
+
+Rings::Rings(Progress& progress, transport::QueuePair& queue_pair, const Settings& settings,
+             const protocol::Setup& setup)
     : progress_(progress),
       policy_(progress.tuning().buffers),
       queue_pair_(queue_pair),
-      fixed_send_bytes_(options.send_buffer_bytes),
-      fixed_receive_bytes_(options.receive_buffer_bytes) {}
-
-Status Rings::provide(protocol::Setup& setup) {
-  const bool tunes_send = fixed_send_bytes_ == Options::kAutomatic;
-  auto send = queue_pair_.allocate(tunes_send ? policy_.first_send_bytes : fixed_send_bytes_,
-                                   Access::kLocal);
-  if (!send) return send.error();
-  send_ = std::move(*send);
-  setup.send_ring = local_buffer(*send_);
-
-  const bool tunes_receive = fixed_receive_bytes_ == Options::kAutomatic;
-  const std::size_t bytes = tunes_receive ? policy_.first_receive_bytes : fixed_receive_bytes_;
-  auto receive = queue_pair_.allocate(bytes, Access::kRemoteWrite);
-  if (!receive) return receive.error();
-  halves_.fill(std::move(*receive));
-  setup.receive_ring = exposed_buffer(*halves_[0]);
-  if (tunes_receive) setup.receive_supply = this;
-  return {};
-}
+      ordering_(settings.ring_ordering()),
+      locked_memory_bytes_(queue_pair.info().device->limits().locked_memory_bytes),
+      first_send_(setup.send_ring),
+      is_send_automatic_(settings.options.send_buffer_bytes == Options::kAutomatic),
+      first_receive_(setup.receive_ring) {}
 
 bool Rings::grow_send_ring(protocol::Stream& stream, std::size_t lacking) {
-  if (fixed_send_bytes_ != Options::kAutomatic) return false;
-  if (!stream.uses_old_send_ring()) old_send_.clear();
+  if (!is_send_automatic_) return false;
+  free_old_send_rings(stream);
   const std::size_t bytes = policy_.next_send_bytes(
       send_bytes(), lacking, stream.bytes_sent() - sent_when_small_,
-      policy_.is_memory_ample(progress_.grown_bytes(), queue_pair_.limits().locked_memory_bytes));
-  return bytes != send_bytes() && move_send_ring(stream, bytes);
+      policy_.is_memory_ample(progress_.grown_bytes(), locked_memory_bytes_));
+  WEIR_ASSERT(bytes >= send_bytes());
+  Grown grown = bytes == send_bytes() ? nullptr : grow(bytes, Access::kLocal);
+  if (!grown) return false;
+  stream.move_send_ring(local_buffer(*grown->region));
+  if (send_) old_send_.push_back(std::move(send_));
+  send_ = std::move(grown);
+  return true;
 }
 
-void Rings::shrink_if_idle(protocol::Stream& stream) {
-  const std::uint64_t sent = stream.bytes_sent();
-  if (sent - std::exchange(sent_at_last_look_, sent) < policy_.first_send_bytes) {
-    static_cast<void>(stream.confirm_delivery());  // So that the ring is empty next time.
-    if (stream.unsent() == 0) {
-      const bool has_shrunk = move_send_ring(stream, policy_.first_send_bytes);
-      (has_shrunk ? sent_when_small_ : sent_at_refusal_) = sent;
-    }
+bool Rings::is_output_idle(std::uint64_t sent) {
+  return sent - std::exchange(sent_at_last_check_, sent) < first_send_.length;
+}
+
+bool Rings::is_input_idle(std::uint64_t arrived) {
+  return arrived - std::exchange(arrived_at_last_check_, arrived) < first_receive_.bytes.size();
+}
+
+void Rings::shrink_send_ring(protocol::Stream& stream) {
+  static_cast<void>(stream.confirm_delivery());
+  if (send_ && stream.unsent() == 0) {
+    stream.move_send_ring(first_send_);
+    old_send_.push_back(std::move(send_));
+    sent_when_small_ = stream.bytes_sent();
   }
-  if (!stream.uses_old_send_ring()) old_send_.clear();
+  free_old_send_rings(stream);
 }
 
 std::optional<protocol::ExposedBuffer> Rings::next_buffer(std::size_t half, std::size_t bytes,
@@ -68,41 +74,38 @@ std::optional<protocol::ExposedBuffer> Rings::next_buffer(std::size_t half, std:
   const std::size_t wanted = policy_.next_receive_bytes(bytes, was_tight, lifetime);
   if (wanted == bytes) return std::nullopt;
 
-  Memory memory = allocate_other(wanted, Access::kRemoteWrite, wanted > bytes);
-  if (!memory) return std::nullopt;
-  halves_[half] = std::move(memory);
-  return exposed_buffer(*halves_[half]);
+  Grown grown = wanted > bytes ? grow(wanted, Access::kRemoteWrite) : nullptr;
+  if (wanted > bytes && !grown) return std::nullopt;
+  progress_.disposer().dispose(std::exchange(halves_[half], std::move(grown)));
+  return halves_[half] ? exposed_buffer(*halves_[half]->region) : first_receive_.half(half);
 }
 
-bool Rings::move_send_ring(protocol::Stream& stream, std::size_t bytes) {
-  const bool is_growth = bytes > send_bytes();
-  Memory memory = allocate_other(bytes, Access::kLocal, is_growth);
-  if (!memory) return false;
-  stream.move_send_ring(local_buffer(*memory));
-  old_send_.push_back(std::exchange(send_, std::move(memory)));
-  can_shrink_ = is_growth;
-  return true;
+void Rings::on_restart() {
+  for (Grown& half : halves_) progress_.disposer().dispose(std::move(half));
 }
 
-Rings::Memory Rings::allocate_other(std::size_t bytes, Access access, bool is_growth) {
+Rings::Grown Rings::grow(std::size_t bytes, Access access) {
   const transport::Time now = progress_.runtime().now();
   if (now < retry_time_) return nullptr;
 
   // Growth may take half the limit. The rest is for connections that are yet to be made.
-  const std::size_t charge = is_growth ? bytes : 0;
-  std::atomic<std::size_t>& grown = progress_.grown_bytes();
-  if (grown.fetch_add(charge) + charge <= queue_pair_.limits().locked_memory_bytes / 2 ||
-      !is_growth) {
-    if (auto region = queue_pair_.allocate(bytes, access)) {
-      return Memory(region->release(), [&grown, charge](transport::Region* freed) {
-        delete freed;
-        grown -= charge;
-      });
+  std::atomic<std::size_t>& total = progress_.grown_bytes();
+  const bool is_allowed = total.fetch_add(bytes) + bytes <= locked_memory_bytes_ / 2;
+  Grown grown = std::make_unique<Growth>(total, bytes);
+  if (is_allowed) {
+    if (auto region = queue_pair_.allocate(bytes, access, ordering_)) {
+      grown->region = std::move(*region);
+      return grown;
     }
   }
-  grown -= charge;
   retry_time_ = now + policy_.quick;
   return nullptr;
+}
+
+void Rings::free_old_send_rings(const protocol::Stream& stream) {
+  if (stream.uses_old_send_ring()) return;
+  for (Grown& old : old_send_) progress_.disposer().dispose(std::move(old));
+  old_send_.clear();
 }
 
 }  // namespace weir::sockets

@@ -36,6 +36,11 @@ Result<Settings> resolve(Settings settings) {
   if (options.inline_bytes > Options::kMaxInlineBytes) {
     return invalid("the inline size is impossible; choose from 0 to 1024 bytes");
   }
+  if (const auto timeout = settings.fabric.ack_timeout;
+      timeout &&
+      (*timeout < FabricOptions::kMinAckTimeout || *timeout > FabricOptions::kMaxAckTimeout)) {
+    return invalid("the acknowledgement time-out is impossible; choose from 8 us to 2 hours");
+  }
   return settings;
 }
 

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "core/socket/blocking.h"
 #include "core/socket/connection.h"
 #include "core/socket/errors.h"
 #include "core/socket/listening_port.h"
@@ -10,7 +11,7 @@
 namespace weir {
 
 using sockets::kNotOpen;
-using Patience = sockets::Connection::Patience;
+namespace blocking = sockets::blocking;
 
 Socket::Socket() = default;
 Socket::Socket(std::shared_ptr<sockets::Connection> connection)
@@ -24,24 +25,24 @@ Socket& Socket::operator=(Socket&& other) noexcept {
 }
 
 Result<std::size_t> Socket::send(ConstBytes data, Flags flags) {
-  return is_open() ? connection_->send(data, flags) : kNotOpen;
+  return is_open() ? blocking::send(*connection_, data, flags) : kNotOpen;
 }
 
 Result<std::size_t> Socket::send_vector(std::span<const ConstBytes> pieces, Flags flags) {
-  return is_open() ? connection_->send(pieces, flags) : kNotOpen;
+  return is_open() ? blocking::send(*connection_, pieces, flags) : kNotOpen;
 }
 
 Result<std::size_t> Socket::receive(Bytes buffer, Flags flags) {
-  return is_open() ? connection_->receive(buffer, flags) : kNotOpen;
+  return is_open() ? blocking::receive(*connection_, buffer, flags) : kNotOpen;
 }
 
 Result<std::size_t> Socket::receive_vector(std::span<const Bytes> pieces, Flags flags) {
-  return is_open() ? connection_->receive(pieces, flags) : kNotOpen;
+  return is_open() ? blocking::receive(*connection_, pieces, flags) : kNotOpen;
 }
 
 Status Socket::shutdown(Shutdown how) { return is_open() ? connection_->shutdown(how) : kNotOpen; }
 
-Status Socket::drain() { return is_open() ? connection_->drain() : kNotOpen; }
+Status Socket::drain() { return is_open() ? blocking::drain(*connection_) : kNotOpen; }
 
 void Socket::close() {
   if (is_open()) connection_->close();
@@ -54,15 +55,15 @@ void Socket::abort() {
 }
 
 void Socket::set_nonblocking(bool nonblocking) {
-  if (is_open()) connection_->set(&Patience::nonblocking, nonblocking);
+  if (is_open()) connection_->patience().nonblocking = nonblocking;
 }
 
 void Socket::set_send_timeout(Duration timeout) {
-  if (is_open()) connection_->set(&Patience::send, timeout);
+  if (is_open()) connection_->patience().send = timeout;
 }
 
 void Socket::set_receive_timeout(Duration timeout) {
-  if (is_open()) connection_->set(&Patience::receive, timeout);
+  if (is_open()) connection_->patience().receive = timeout;
 }
 
 bool Socket::is_open() const { return opened(connection_) != nullptr; }
@@ -93,7 +94,7 @@ Listener& Listener::operator=(Listener&& other) noexcept {
 
 Result<Socket> Listener::accept() {
   if (!is_open()) return kNotOpen;
-  auto connection = port_->accept();
+  auto connection = blocking::accept(*port_);
   if (!connection) return connection.error();
   return Socket(std::move(*connection));
 }
@@ -104,11 +105,11 @@ void Listener::close() {
 }
 
 void Listener::set_nonblocking(bool nonblocking) {
-  if (is_open()) port_->set_nonblocking(nonblocking);
+  if (is_open()) port_->patience().nonblocking = nonblocking;
 }
 
 void Listener::set_accept_timeout(Duration timeout) {
-  if (is_open()) port_->set_timeout(timeout);
+  if (is_open()) port_->patience().accept = timeout;
 }
 
 bool Listener::is_open() const { return opened(port_) != nullptr; }

@@ -44,8 +44,6 @@ class BatchTest : public testing::Test, public WorkQueues {
     return answer;
   }
   Status post_receives(std::span<const Receive>) override { return kDeviceFailed; }
-  Result<std::size_t> poll(std::span<Completion>) override { return kDeviceFailed; }
-  Status arm() override { return kDeviceFailed; }
 
   Status answer;
   int doorbells = 0;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -55,6 +56,8 @@ class Mutex {
 
   std::atomic<State> state_;
 };
+
+using Lock = std::unique_lock<Mutex>;
 
 enum class Wake : std::uint8_t {
   kNotified,  // Or for no reason at all.

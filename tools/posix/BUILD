@@ -21,6 +21,7 @@ weir_library(
     linkopts = ["-ldl"],
     visibility = ["//tools:__subpackages__"],
     deps = [
+        "//backends/linux:lost_bytes",
         "//backends/linux:runtime",
         "//backends/linux/status",
         "//backends/verbs:transport",

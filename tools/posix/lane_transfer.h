@@ -42,9 +42,9 @@ template <typename Byte>
       const std::span<Byte> piece(data, size);
       const Result<std::size_t> count = [&] {
         if constexpr (kSends) {
-          return connection->send(piece, {.dont_wait = true});
+          return connection->send(piece);
         } else {
-          return connection->receive(piece, {.dont_wait = true});
+          return connection->receive(piece);
         }
       }();
       if (count) [[likely]] {

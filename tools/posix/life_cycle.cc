@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <optional>
 
+#include "backends/linux/lost_bytes.h"
 #include "core/settings/log.h"
 #include "tools/posix/epoll.h"
 #include "tools/posix/libc.h"
@@ -155,7 +156,7 @@ void finish_process() {
   }
   const Inside inside;
   process->service().stop();
-  process->progress().finish();
+  os::report_lost_bytes(process->progress().finish());
 }
 
 }  // namespace weir::posix

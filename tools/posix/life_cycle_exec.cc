@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "backends/linux/lost_bytes.h"
 #include "core/settings/log.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/keeper.h"
@@ -40,7 +41,7 @@ int execute(const std::function<bool()>& will_succeed, const std::function<int()
   }
   {
     const Inside inside;
-    process->progress().finish();
+    os::report_lost_bytes(process->progress().finish());
   }
   return exec();
 }

@@ -10,9 +10,6 @@
 namespace weir::posix {
 namespace {
 
-constexpr Flags kNow{.dont_wait = true};
-constexpr Flags kPeekNow{.dont_wait = true, .peek = true};
-
 constexpr std::uint32_t kReadable = POLLIN | POLLRDNORM;
 constexpr std::uint32_t kWritable = POLLOUT | POLLWRNORM;
 
@@ -27,7 +24,7 @@ Result<std::size_t> discard(sockets::Connection& connection, std::size_t bytes) 
   std::size_t done = 0;
   do {
     const Bytes piece = std::span(bin).first(std::min(bin.size(), bytes - done));
-    const Result<std::size_t> count = connection.receive({&piece, 1}, kNow);
+    const Result<std::size_t> count = connection.receive(piece);
     if (!count || *count == 0) return done == 0 ? count : done;
     done += *count;
   } while (done < bytes);
@@ -39,7 +36,7 @@ ssize_t Link::send(Pieces& pieces) {
     std::size_t offered = 0;
     const Result<std::size_t> count = pieces.with_next<const std::byte>([&](auto next, auto bytes) {
       offered = bytes;
-      return connection_->send(next, kNow);
+      return connection_->send(next);
     });
     if (!count && !would_block(count.error())) break;
     if (count) pieces.advance(*count);
@@ -62,7 +59,7 @@ ssize_t Link::receive(Pieces& pieces, std::size_t enough, bool discards) {
     std::size_t wanted = 0;
     const Result<std::size_t> count = pieces.with_next<std::byte>([&](auto next, auto bytes) {
       wanted = bytes;
-      return discards ? discard(*connection_, bytes) : connection_->receive(next, kNow);
+      return discards ? discard(*connection_, bytes) : connection_->receive(next);
     });
     if (!count && would_block(count.error())) break;
     if (!count) return end_of_input(pieces, count.error());
@@ -83,7 +80,7 @@ ssize_t Link::peek(const Pieces& pieces, std::size_t enough, bool discards) {
   std::size_t wanted = 0;
   Result<std::size_t> count = pieces.with_next<std::byte>([&](auto next, auto bytes) {
     wanted = bytes;
-    return connection_->receive(discards || bytes == 0 ? std::span(&probe, 1) : next, kPeekNow);
+    return connection_->peek(discards || bytes == 0 ? std::span(&probe, 1) : next);
   });
   if (!count) return would_block(count.error()) ? -EAGAIN : end_of_input(pieces, count.error());
   if (discards && *count != 0) count = connection_->backlog().unread;
@@ -137,7 +134,7 @@ int Link::take_error() {
     std::byte one{};
     const Bytes probe(&one, 1);
     if (error == ECONNRESET) {
-      const Result<std::size_t> count = connection_->receive({&probe, 1}, kPeekNow);
+      const Result<std::size_t> count = connection_->peek({&probe, 1});
       if (count && *count == 0) error = EPIPE;
     }
   }
@@ -161,7 +158,7 @@ std::size_t Link::unread() {
 }
 
 std::size_t Link::unacknowledged() {
-  if (!connection_ || connection_->drain(kNow)) return 0;
+  if (!connection_ || connection_->confirm_delivery()) return 0;
   return connection_->status() ? std::max<std::size_t>(connection_->backlog().unsent, 1) : 0;
 }
 

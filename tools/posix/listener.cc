@@ -108,7 +108,6 @@ Result<Listener::Port> Listener::open_port(const Address& address) {
   Result<Port> port = sockets::ListeningPort::listen(Process::get().progress(), unmapped(address),
                                                      terms_.settings, terms_.backlog);
   if (!port) return port;
-  (*port)->set_nonblocking(true);
   (*port)->add_watcher(*socket_);
   (*port)->add_watcher(*this);
   return port;

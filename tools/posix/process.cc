@@ -6,6 +6,7 @@
 
 #include <thread>
 
+#include "backends/linux/lost_bytes.h"
 #include "backends/linux/runtime.h"
 #include "core/settings/log.h"
 #include "core/settings/settings.h"
@@ -138,7 +139,7 @@ Status Process::check_rdma() {
 }
 
 void Process::close_devices() {
-  progress().finish();
+  os::report_lost_bytes(progress().finish());
   if (check_rdma()) rdma_ = std::make_unique<Rdma>(*runtime_);  // No other thread can be using it.
 }
 

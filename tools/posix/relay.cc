@@ -24,7 +24,6 @@
 namespace weir::posix {
 namespace {
 
-constexpr Flags kNow{.dont_wait = true};
 constexpr int kAnswerTimeoutMs = 1000;  // The owner may be stopped.
 constexpr int kRoundsPerStep = 16;      // So that one busy relay starves no other.
 
@@ -155,7 +154,7 @@ std::optional<Time> Relay::step() {
 }
 
 Duration Relay::exit_patience(Time start) const {
-  constexpr Duration kTimeToDrain = sockets::Progress::kExitDrainTime;
+  constexpr Duration kTimeToDrain = std::chrono::seconds(10);
   if (hung_up_at_) return std::max(*hung_up_at_, start) - start + kTimeToDrain;
   if (is_used_ && is_exit_limited_) return kTimeToDrain;
   return is_used_ ? kForever : kTimeToClaim;
@@ -194,7 +193,7 @@ void Relay::carry_output() {
 
     const auto bytes = static_cast<std::size_t>(count);
     const ConstBytes data(buffer.data(), requester ? bytes_before_request(*end_, bytes) : bytes);
-    const Result<std::size_t> sent = data.empty() ? 0 : connection_->send({&data, 1}, kNow);
+    const Result<std::size_t> sent = data.empty() ? 0 : connection_->send(data);
     if (!sent && sent.error().code() != std::errc::operation_would_block) {
       output_ = Flow::kFailed;
       libc::shutdown(*end_, SHUT_RD);
@@ -219,8 +218,7 @@ void Relay::carry_input() {
   for (int round = 0; input_ == Flow::kOpen; ++round) {
     if (round == kRoundsPerStep) return wake();
     const Bytes room(buffer);
-    const Result<std::size_t> count =
-        connection_->receive({&room, 1}, {.dont_wait = true, .peek = true});
+    const Result<std::size_t> count = connection_->peek({&room, 1});
     if (!count && count.error().code() == std::errc::operation_would_block) {
       if (!connection_->readiness(true).readable) return;
       continue;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "core/settings/log.h"
+#include "core/socket/blocking.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/process.h"
 #include "tools/posix/signals.h"
@@ -222,9 +223,9 @@ void Socket::end_link(bool may_linger) {
     sockets::Connection& connection = *link_->connection();
     let_go(connection);
     if (may_linger && options_.linger > Duration::zero()) {
-      connection.set(&sockets::Connection::Patience::nonblocking, false);
-      connection.set(&sockets::Connection::Patience::send, *options_.linger);
-      static_cast<void>(connection.drain());
+      connection.patience().nonblocking = false;
+      connection.patience().send = *options_.linger;
+      static_cast<void>(sockets::blocking::drain(connection));
     }
     resets_on_close() ? connection.abort() : connection.close();
   }

@@ -136,14 +136,13 @@ Status Socket::set_settings(const sockets::Settings& settings) {
 }
 
 Result<std::shared_ptr<sockets::Connection>> Socket::connection() {
-  using Patience = sockets::Connection::Patience;
   const std::scoped_lock lock(mutex_);
   if (dial_) advance_dial();
   if (!link_ || !link_->connection()) return sockets::kNotConnected;
   const std::shared_ptr<sockets::Connection>& connection = link_->connection();
-  connection->set(&Patience::nonblocking, is_nonblocking_);
-  connection->set(&Patience::send, options_.send_timeout);
-  connection->set(&Patience::receive, options_.receive_timeout);
+  connection->patience().nonblocking = is_nonblocking_;
+  connection->patience().send = options_.send_timeout;
+  connection->patience().receive = options_.receive_timeout;
   return connection;
 }
 

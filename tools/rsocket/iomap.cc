@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "core/socket/blocking.h"
 #include "tools/rsocket/conventions.h"
 
 namespace weir::rsockets {
@@ -64,8 +65,8 @@ off_t riomap(int socket, void* buf, size_t len, int prot, int /*flags*/, off_t o
   }
   const auto connection = posix::connection_of(socket);
   if (!connection) return fail(connection.error());
-  const Status status =
-      (*connection)->map({static_cast<std::byte*>(buf), len}, static_cast<std::uint64_t>(offset));
+  const Status status = sockets::blocking::map(**connection, {static_cast<std::byte*>(buf), len},
+                                               static_cast<std::uint64_t>(offset));
   return status ? offset : fail(status.error());
 }
 
@@ -79,10 +80,9 @@ int riounmap(int socket, void* buf, size_t len) {
 size_t riowrite(int socket, const void* buf, size_t count, off_t offset, int flags) {
   const auto connection = posix::connection_of(socket);
   if (!connection) return static_cast<size_t>(fail(connection.error()));
-  const Result<std::size_t> bytes = (*connection)
-                                        ->write_mapped({static_cast<const std::byte*>(buf), count},
-                                                       static_cast<std::uint64_t>(offset),
-                                                       {.dont_wait = (flags & MSG_DONTWAIT) != 0});
+  const Result<std::size_t> bytes = sockets::blocking::write_mapped(
+      **connection, {static_cast<const std::byte*>(buf), count}, static_cast<std::uint64_t>(offset),
+      {.dont_wait = (flags & MSG_DONTWAIT) != 0});
   return bytes ? *bytes : static_cast<size_t>(fail(bytes.error()));
 }
 

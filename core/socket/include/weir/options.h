@@ -20,7 +20,8 @@ struct Options {
   static constexpr std::size_t kMinBufferBytes = 2;
   static constexpr std::size_t kMaxBufferBytes = std::size_t{1} << 29;
 
-  // As a buffer's size: it starts small, grows under load, and shrinks again.
+  // As a buffer's size: it starts small, grows under load, and shrinks again. Behind an automatic
+  // receive buffer, up to 4 MiB more are kept for a program that is not reading.
   static constexpr std::size_t kAutomatic = 0;
 
   std::size_t send_buffer_bytes = kAutomatic;

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "weir/address.h"
+#include "weir/fabric.h"
 #include "weir/options.h"
 #include "weir/result.h"
 #include "weir/socket.h"
@@ -52,6 +53,14 @@ class Stack {
 
   // Does not wait. The socket becomes writable when the outcome is known, and status() tells it.
   Result<Socket> start_connect(const Address& peer, const Options& options = {});
+
+  // The same three, with a traffic class or other FabricOptions.
+  Result<Listener> listen(const Address& local, const Options& options, const FabricOptions& fabric,
+                          int backlog = kDefaultBacklog);
+  Result<Socket> connect(const Address& peer, const Options& options, const FabricOptions& fabric,
+                         Duration timeout = kForever);
+  Result<Socket> start_connect(const Address& peer, const Options& options,
+                               const FabricOptions& fabric);
 
   // Waits until an entry is ready, and returns how many are: zero if the time-out passed.
   Result<std::size_t> poll(std::span<PollEntry> entries, Duration timeout = kForever);

@@ -17,7 +17,8 @@ struct FabricOptions {
   std::optional<std::uint8_t> traffic_class{};
 
   // How long the adapter waits for an acknowledgement, rounded up to 4.096 us times a power of two.
-  // The connection fails after seven such waits. Unset, it is 0.54 s.
+  // The connection fails after seven such waits. Unset, it is 0.54 s, or on InfiniBand the subnet
+  // manager's if that is longer.
   std::optional<std::chrono::nanoseconds> ack_timeout{};
 
   // Lets PCIe reorder the adapter's accesses to the two buffers, which is faster on some hosts.

@@ -1,0 +1,68 @@
+#include "core/socket/intake_ticker.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/transport/assert.h"
+
+namespace weir::sockets {
+
+IntakeTicker::IntakeTicker(transport::Runtime& runtime, EventLoop& loop)
+    : runtime_(runtime),
+      mutex_(runtime.make_mutex()),
+      last_tick_(-kPeriod),
+      timer_(loop, [this](Duration /*lateness*/) {
+        tick();
+        return std::nullopt;
+      }) {}
+
+void IntakeTicker::follow(const std::shared_ptr<SharedQueue>& queue) {
+  const auto is_it = [&](const std::weak_ptr<SharedQueue>& other) {
+    return !other.owner_before(queue) && !queue.owner_before(other);
+  };
+  if (std::ranges::any_of(followed_, is_it)) return;
+  followed_.push_back(queue);
+  const Lock lock(*mutex_);
+  start();
+}
+
+void IntakeTicker::visit(std::weak_ptr<QueueMember> member) {
+  const Lock lock(*mutex_);
+  asked_.push_back(std::move(member));
+  start();
+}
+
+// The event that starts the ticks was a wake-up too, and takes a period of its own.
+void IntakeTicker::start() {
+  if (std::exchange(is_ticking_, true)) return;
+  timer_.set(std::max(runtime_.now(), last_tick_ + kPeriod) + kPeriod);
+}
+
+void IntakeTicker::tick() {
+  collect(false);
+  if (members_.empty()) collect(true);
+
+  Lock lock(*mutex_);
+  WEIR_ASSERT(is_ticking_);
+  const transport::Time now = last_tick_ = runtime_.now();
+  if (members_.empty()) followed_.clear();
+  for (const std::weak_ptr<QueueMember>& asked : asked_) {
+    if (std::shared_ptr<QueueMember> member = asked.lock()) members_.push_back(std::move(member));
+  }
+  asked_.clear();
+  is_ticking_ = !members_.empty();
+  if (is_ticking_) timer_.set(now + kPeriod);
+  lock.unlock();
+
+  for (const std::shared_ptr<QueueMember>& member : members_) member->on_tick(now);
+  members_.clear();
+}
+
+void IntakeTicker::collect(bool arms) {
+  std::erase_if(followed_, [](const auto& queue) { return queue.expired(); });
+  for (const std::weak_ptr<SharedQueue>& followed : followed_) {
+    if (const auto queue = followed.lock()) queue->collect_active(members_, arms);
+  }
+}
+
+}  // namespace weir::sockets
