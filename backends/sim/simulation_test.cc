@@ -58,7 +58,7 @@ class SimulationTest : public testing::Test {
   }
 
   void request(const char* peer, QueueSizes sizes = {8, 8, 256}, HostId from = kClient) {
-    client = simulation.transport(from).resolve(address(peer), {}).value();
+    client = simulation.transport(from).resolve(address(peer), {}, fabric).value();
     ASSERT_EQ(next_event(from).kind, EventKind::kRouteResolved);
     granted = create(from, *client, sizes);
     client->connect({}).value();
@@ -99,6 +99,7 @@ class SimulationTest : public testing::Test {
                            refused.push_back(message.immediate);
                          }}}};
   std::uint32_t capacity = 16;
+  FabricOptions fabric;  // The client's.
   std::array<std::unique_ptr<transport::CompletionQueue>, 2> queues;
   std::unique_ptr<transport::Acceptor> acceptor;
   std::unique_ptr<QueuePair> client;
@@ -231,6 +232,7 @@ TEST_F(SimulationTest, EachEndHasTheTimeOutThatItAskedFor) {
   add_hosts();
   listen("0.0.0.0:7");
   acceptor->set_fabric({.ack_timeout = std::chrono::milliseconds(100)});
+  fabric.ack_timeout = seconds(1);
   establish();
   simulation.set_partitioned(kClient, kServer, true);
   post(transport::Write{}).value();
@@ -238,7 +240,20 @@ TEST_F(SimulationTest, EachEndHasTheTimeOutThatItAskedFor) {
   post(transport::Write{}).value();
   EXPECT_TRUE(poll(kClient).empty());
   EXPECT_EQ(simulation.counters(kServer).ack_timeouts, 7U);
+  EXPECT_EQ(simulation.counters(kClient).ack_timeouts, 1U);
+  simulation.sleep_for(seconds(4));
   EXPECT_EQ(poll(kClient).at(0).status, CompletionStatus::kRetriesExceeded);
+}
+
+TEST_F(SimulationTest, AnOrderlyCloseWaitsBehindARequestThatFindsNoReceive) {
+  connect({.is_iwarp = true});
+  post(transport::Send{}).value();
+  ASSERT_TRUE(client->start_orderly_close());
+  EXPECT_FALSE(find_event(kServer, seconds(1)));
+  server->post_receives(std::array{transport::Receive{}}).value();
+  EXPECT_EQ(next_event(kServer).kind, EventKind::kDisconnected);
+  EXPECT_EQ(next_event(kClient).kind, EventKind::kDisconnected);
+  EXPECT_EQ(poll(kServer).at(0).status, CompletionStatus::kSuccess);
 }
 
 TEST_F(SimulationTest, ConfirmingMakesUpForALostReadyMessage) {
