@@ -105,6 +105,7 @@ TEST(SendRing, SurvivesTheWrapOfItsCountsAtAnOddSize) {
 }
 
 struct Supply final : ReceiveSupply {
+  void on_restart() override {}
   std::optional<ExposedBuffer> next_buffer(std::size_t, std::size_t, bool was_tight) override {
     heard_tight = was_tight;
     return offer;

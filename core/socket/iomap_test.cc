@@ -18,7 +18,8 @@ class IomapTest : public TwoHosts {
       const Settings settings{{.send_buffer_bytes = 50, .receive_queue_size = 8}, 2};
       const auto port = ListeningPort::listen(progress, address_, settings, 1).value();
       const auto mapper = Connection::connect(progress, address_, {}).value();
-      const auto writer = port->accept().value();
+      const auto writer = blocking::accept(*port).value();
+      EXPECT_TRUE(blocking::connect(*mapper, kForever));
       test(*mapper, *writer);
       progress.finish();
     });
@@ -30,8 +31,8 @@ class IomapTest : public TwoHosts {
     const ConstBytes out = bytes_of("!");
     std::byte byte{};
     const Bytes in{&byte, 1};
-    EXPECT_TRUE(from.send({&out, 1}, {}));
-    EXPECT_EQ(to.receive({&in, 1}, {}).value(), 1U);
+    EXPECT_TRUE(blocking::send(from, out, {}));
+    EXPECT_EQ(blocking::receive(to, in, {}).value(), 1U);
   }
 
   std::string memory_ = std::string(300, '.');
@@ -40,12 +41,13 @@ class IomapTest : public TwoHosts {
 
 TEST_F(IomapTest, AWriteCrossesMappingsAndStopsWhereTheyEnd) {
   with_connection([this](Connection& mapper, Connection& writer) {
-    ASSERT_TRUE(sockets::blocking::map(mapper, bytes_.last(100), 1000));
-    ASSERT_TRUE(sockets::blocking::map(mapper, bytes_.first(100), 1100));
+    ASSERT_TRUE(blocking::map(mapper, bytes_.last(100), 1000));
+    ASSERT_TRUE(blocking::map(mapper, bytes_.first(100), 1100));
     notify(mapper, writer);
     const std::string text = std::string(90, 'a') + std::string(150, 'b');
-    EXPECT_EQ(sockets::blocking::write_mapped(writer, bytes_of(text), 1010, {}).value(), 190U);
-    EXPECT_EQ(code_of(sockets::blocking::write_mapped(writer, bytes_of(text), 1200, {})), errc::invalid_argument);
+    EXPECT_EQ(blocking::write_mapped(writer, bytes_of(text), 1010, {}).value(), 190U);
+    EXPECT_EQ(code_of(blocking::write_mapped(writer, bytes_of(text), 1200, {})),
+              errc::invalid_argument);
     notify(writer, mapper);
     EXPECT_EQ(memory_, std::string(100, 'b') + std::string(110, '.') + std::string(90, 'a'));
   });
@@ -53,12 +55,12 @@ TEST_F(IomapTest, AWriteCrossesMappingsAndStopsWhereTheyEnd) {
 
 TEST_F(IomapTest, SlotsRunOutAndAreReusedWithoutUsingUpCredit) {
   with_connection([this](Connection& mapper, Connection& writer) {
-    EXPECT_EQ(code_of(sockets::blocking::map(mapper, {}, 0)), errc::invalid_argument);
+    EXPECT_EQ(code_of(blocking::map(mapper, {}, 0)), errc::invalid_argument);
     EXPECT_EQ(code_of(mapper.unmap(bytes_)), errc::invalid_argument);
-    ASSERT_TRUE(sockets::blocking::map(mapper, bytes_.first(1), 0));
+    ASSERT_TRUE(blocking::map(mapper, bytes_.first(1), 0));
     for (int round = 0; round < 30; ++round) {
-      ASSERT_TRUE(sockets::blocking::map(mapper, bytes_.last(1), 1));
-      EXPECT_EQ(code_of(sockets::blocking::map(mapper, bytes_.first(2), 2)), errc::not_enough_memory);
+      ASSERT_TRUE(blocking::map(mapper, bytes_.last(1), 1));
+      EXPECT_EQ(code_of(blocking::map(mapper, bytes_.first(2), 2)), errc::not_enough_memory);
       notify(mapper, writer);
       ASSERT_TRUE(mapper.unmap(bytes_.last(1)));
     }
@@ -72,11 +74,11 @@ TEST_F(IomapTest, SlotsRunOutAndAreReusedWithoutUsingUpCredit) {
 
 TEST_F(IomapTest, UnmappedMemoryIsOutOfThePeersReach) {
   with_connection([this](Connection& mapper, Connection& writer) {
-    ASSERT_TRUE(sockets::blocking::map(mapper, bytes_, 0));
+    ASSERT_TRUE(blocking::map(mapper, bytes_, 0));
     notify(mapper, writer);
     ASSERT_TRUE(mapper.unmap(bytes_));
-    EXPECT_TRUE(sockets::blocking::write_mapped(writer, bytes_of("stale"), 0, {}));
-    EXPECT_FALSE(sockets::blocking::drain(writer));
+    EXPECT_TRUE(blocking::write_mapped(writer, bytes_of("stale"), 0, {}));
+    EXPECT_FALSE(blocking::drain(writer));
     EXPECT_EQ(memory_, std::string(300, '.'));
   });
 }

@@ -20,6 +20,9 @@ class Watch final : public transport::Runtime {
   std::unique_ptr<transport::Task> spawn(const char*, std::function<void()>) override {
     return nullptr;
   }
+  Result<std::unique_ptr<transport::Selector>> make_selector() override { return {nullptr}; }
+  std::unique_ptr<transport::Memory> allocate(std::size_t) override { return nullptr; }
+  std::size_t memory_limit() override { return 0; }
   void charge(std::size_t) override {}
 
   std::function<void()> meanwhile = [] {};
