@@ -9,13 +9,6 @@ weir_library(
     deps = ["//tools/bazel:fmt"],
 )
 
-weir_library(
-    name = "pattern",
-    srcs = ["pattern.cc"],
-    hdrs = ["pattern.h"],
-    deps = ["//core/transport:assert"],
-)
-
 # They see Weir only through core/transport and the public headers.
 weir_library(
     name = "checkers",
@@ -49,9 +42,9 @@ weir_library(
     ],
     deps = [
         ":findings",
-        ":pattern",
         "//core/socket:api",
         "//core/transport",
+        "//props/pattern",
     ],
 )
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "props/checkers/pattern.h"
+#include "props/pattern/pattern.h"
 
 namespace weir::props {
 namespace {

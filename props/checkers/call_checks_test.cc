@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "props/checkers/pattern.h"
 #include "props/checkers/rest_checks.h"
+#include "props/pattern/pattern.h"
 
 namespace weir::props {
 namespace {
@@ -34,7 +34,8 @@ class ProgramView : public testing::Test {
   std::string_view receive(const Result<std::size_t>& result,
                            Call call = {.before = {}, .bytes = 100}) {
     call.before = self;
-    check_receive(judge, ends, call, result, pattern(peer.stream, self.read, result ? *result : 0));
+    check_receive(judge, ends, call, result,
+                  pattern_at(peer.stream, self.read, result ? *result : 0));
     return verdict();
   }
 
@@ -64,7 +65,7 @@ class ProgramView : public testing::Test {
 
 TEST_F(ProgramView, OneWrongByteBreaksTheStream) {
   peer_sends(100);
-  const auto right = pattern(peer.stream, 0, 100);
+  const auto right = pattern_at(peer.stream, 0, 100);
   std::vector bytes(right.begin(), right.end());
   check_receive(judge, ends, {self, 100}, 100, bytes);
   EXPECT_EQ(verdict(), "sound");

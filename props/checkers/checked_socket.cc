@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/transport/assert.h"
-#include "props/checkers/pattern.h"
+#include "props/pattern/pattern.h"
 
 namespace weir::props {
 namespace {
@@ -74,7 +74,7 @@ CheckedSocket::CheckedSocket(Socket socket, Stack& stack, Monitor::Host& host)
       send_ring_bytes_(socket_.options().send_buffer_bytes) {}
 
 Result<std::size_t> CheckedSocket::send(const Transfer& transfer) {
-  const ConstBytes data = pattern(ledger_.stream, ledger_.accepted, transfer.bytes);
+  const ConstBytes data = pattern_at(ledger_.stream, ledger_.accepted, transfer.bytes);
   std::array<ConstBytes, kMaxPieces> pieces;
   set_send_timeout(transfer.timeout);
   judge_.tell("calls send({})", transfer.bytes);

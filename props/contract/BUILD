@@ -18,6 +18,7 @@ weir_library(
     copts = UNOPTIMISED,
     deps = [
         "//core/transport",
+        "//props/pattern",
         "//tools/bazel:gtest",
     ],
     alwayslink = True,

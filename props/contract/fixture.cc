@@ -10,13 +10,6 @@ namespace weir::contract {
 INSTANTIATE_TEST_SUITE_P(, Contract, testing::ValuesIn(backends()),
                          testing::PrintToStringParamName());
 
-Data pattern(std::size_t length, std::size_t seed) {
-  Data data(length);
-  for (std::size_t i = 0; i < length; ++i)
-    data[i] = static_cast<std::byte>(1 + (i + 7 * seed) % 251);
-  return data;
-}
-
 std::optional<Event> Host::find(EndpointId endpoint, EventKind kind, Duration limit) {
   const Time deadline = runtime.now() + limit;
   for (;;) {

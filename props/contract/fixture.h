@@ -16,10 +16,12 @@
 #include "core/transport/batch.h"
 #include "core/transport/transport.h"
 #include "props/contract/testbed.h"
+#include "props/pattern/pattern.h"
 
 namespace weir::contract {
 
 using namespace transport;  // The subject of every test.
+using props::pattern;
 using Data = std::vector<std::byte>;
 
 inline constexpr QueueSizes kSizes{.send_depth = 32, .receive_depth = 32, .inline_bytes = 64};
@@ -28,9 +30,6 @@ inline constexpr std::uint32_t kRegionBytes = 256 * 1024;
 // How long to wait for what must come, and for what must not.
 inline constexpr Duration kPatience = std::chrono::seconds(30);
 inline constexpr Duration kQuiet = std::chrono::milliseconds(30);
-
-// Bytes that are never zero, and that differ from seed to seed.
-Data pattern(std::size_t length, std::size_t seed = 0);
 
 // A side of the testbed. It keeps the events that arrive while a test waits for another.
 class Host {

@@ -17,6 +17,7 @@ weir_binary(
     # Unfortified too, so that a case calls the very names that it spells.
     copts = UNOPTIMISED,
     linkopts = ["-pthread"],
+    deps = ["//props/pattern"],
 )
 
 weir_binary(

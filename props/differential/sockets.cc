@@ -3,12 +3,11 @@
 #include <sys/mman.h>
 
 #include "props/differential/tasks.h"
+#include "props/pattern/pattern.h"
 
 namespace weir::differential {
 namespace {
 
-// A prime, so that no buffer's size is a multiple of it.
-constexpr std::size_t kPeriod = 65521;
 constexpr std::size_t kChunk = 32768;
 
 Address the_ipv4_host;
@@ -198,19 +197,8 @@ std::size_t fill(int fd) {
 }
 
 const char* pattern(std::size_t offset) {
-  static const char* const bytes = [] {
-    static char storage[kLarge + 2 * kPeriod];
-    unsigned state = 1;
-    for (std::size_t i = 0; i < kPeriod; ++i) {
-      state = state * 1664525 + 1013904223;
-      storage[i] = static_cast<char>('a' + (state >> 16) % 26);
-    }
-    for (std::size_t at = kPeriod; at + kPeriod <= sizeof storage; at += kPeriod) {
-      std::memcpy(storage + at, storage, kPeriod);
-    }
-    return storage;
-  }();
-  return bytes + offset % kPeriod;
+  static const props::Pattern& bytes = *new props::Pattern(kLarge);
+  return reinterpret_cast<const char*>(bytes.at(offset, kLarge).data());
 }
 
 void send_pattern(int fd, std::size_t size) {

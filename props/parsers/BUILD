@@ -21,7 +21,10 @@ weir_fuzz_test(
 
 weir_fuzz_test(
     name = "messages_fuzz",
-    deps = ["//core/protocol"],
+    deps = [
+        "//core/protocol",
+        "//props/pattern",
+    ],
 )
 
 weir_fuzz_test(

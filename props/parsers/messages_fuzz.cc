@@ -8,6 +8,7 @@
 #include "core/protocol/stream.h"
 #include "core/transport/errors.h"
 #include "props/parsers/fuzz.h"
+#include "props/pattern/pattern.h"
 
 namespace weir::protocol {
 namespace {
@@ -23,7 +24,7 @@ using Memory = std::vector<std::byte>;  // Each on the heap by itself, where ASa
 enum Key : std::uint8_t { kTableKey = 1, kBufferKey, kMappingKey };
 constexpr std::uint32_t kMappings = 2;
 
-std::byte byte_at(std::uint64_t position) { return static_cast<std::byte>(position % 251); }
+std::byte byte_at(std::uint64_t position) { return props::pattern_at(0, position, 1)[0]; }
 
 // Small most of the time, and otherwise anything.
 std::uint32_t number(Input& input) {

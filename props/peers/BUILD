@@ -27,7 +27,7 @@ weir_library(
         "//core/socket",
         "//core/transport",
         "//props:property",
-        "//props/checkers:pattern",
+        "//props/pattern",
         "//props/scenario",
         "//tools/bazel:fmt",
         "//tools/bazel:rapidcheck",

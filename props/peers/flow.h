@@ -6,7 +6,7 @@
 #include <deque>
 #include <span>
 
-#include "props/checkers/pattern.h"
+#include "props/pattern/pattern.h"
 #include "props/peers/trial.h"
 
 namespace weir::props::peers {
@@ -26,13 +26,13 @@ class Flow {
   [[nodiscard]] std::size_t mapped_verified() const { return mapped_verified_; }
 
   [[nodiscard]] std::span<const std::byte> next(std::size_t bytes) const {
-    return pattern(stream_, sent_, bytes);
+    return pattern_at(stream_, sent_, bytes);
   }
   void count_sent(std::size_t bytes) { sent_ += bytes; }
 
   [[nodiscard]] std::span<const std::byte> next_mapped(std::size_t most_bytes) const {
-    return pattern(mapped_stream(), mapped_written_,
-                   std::min(most_bytes, kMappedBytes - mapped_written_));
+    return pattern_at(mapped_stream(), mapped_written_,
+                      std::min(most_bytes, kMappedBytes - mapped_written_));
   }
   void count_mapped(std::size_t bytes) { promises_.push_back({sent_, mapped_written_ += bytes}); }
 

@@ -21,7 +21,7 @@ weir_library(
     ],
     deps = [
         "//core/socket:api",
-        "//props/checkers:pattern",
+        "//props/pattern",
         "//sim:parameters",
     ],
 )

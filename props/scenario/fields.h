@@ -10,7 +10,7 @@
 #include <span>
 #include <string_view>
 
-#include "props/checkers/pattern.h"
+#include "props/pattern/pattern.h"
 #include "props/scenario/scenario.h"
 #include "sim/adversity.h"
 #include "weir/options.h"

@@ -6,4 +6,5 @@ weir_binary(
     testonly = True,
     srcs = ["node.cc"],
     linkopts = ["-pthread"],
+    deps = ["//props/pattern"],
 )

@@ -28,11 +28,13 @@
 #include <thread>
 #include <vector>
 
+#include "props/pattern/pattern.h"
+
 namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
-using Bytes = std::vector<std::uint8_t>;
+using Bytes = std::vector<std::byte>;
 
 constexpr unsigned kNodes = 4;
 constexpr unsigned kSteadyNodes = 2;
@@ -75,15 +77,6 @@ struct Header {
   std::uint32_t request_bytes;
   std::uint32_t reply_bytes;
 };
-
-Bytes pattern(std::uint32_t seed, std::uint32_t length) {
-  Bytes bytes(length);
-  for (std::uint8_t& byte : bytes) {
-    seed = seed * 1'664'525 + 1'013'904'223;
-    byte = static_cast<std::uint8_t>(seed >> 24);
-  }
-  return bytes;
-}
 
 // Moves bytes in pieces of any size. Half of all connections block, and the others poll.
 class Connection {
@@ -131,20 +124,20 @@ class Connection {
 
   // The pause sets the pace, and makes it likely that a kill cuts a message.
   void send_pattern(std::uint32_t seed, std::uint32_t length) {
-    Bytes bytes = pattern(seed, length);
-    if (fault == "byte") bytes[dice_.below(length)] ^= 1;
+    Bytes bytes = weir::props::pattern(length, seed);
+    if (fault == "byte") bytes[dice_.below(length)] ^= std::byte{1};
     const std::size_t cut = dice_.below(length);
-    send_all(std::as_bytes(std::span(bytes)).first(cut));
+    send_all(std::span(bytes).first(cut));
     std::this_thread::sleep_for(dice_.below(2) * dice_.below(500) * 1ms);
-    send_all(std::as_bytes(std::span(bytes)).subspan(cut));
+    send_all(std::span(bytes).subspan(cut));
   }
 
   void expect_pattern(std::uint32_t seed, std::uint32_t length) {
     Bytes bytes(length);
-    if (!receive_all(std::as_writable_bytes(std::span(bytes)))) {
+    if (!receive_all(bytes)) {
       fail("a stream that lost bytes ended cleanly");
     }
-    if (bytes != pattern(seed, length)) fail("a wrong byte arrived");
+    if (weir::props::matching_bytes(seed, 0, bytes) != length) fail("a wrong byte arrived");
     bytes_checked += length;
   }
 
@@ -228,7 +221,7 @@ void dial(Dice& dice) {
 
 void misbehave() {
   thread_local std::list<Bytes> leaked;
-  if (fault == "memory") leaked.emplace_back(50'000, 1);
+  if (fault == "memory") leaked.emplace_back(50'000, std::byte{1});
   if (fault == "descriptor") open("/dev/null", O_RDONLY);
   if (fault == "hang") pause();
 }

@@ -27,7 +27,6 @@ weir_library(
         "spin_lock.h",
     ],
     hdrs = [
-        "pattern.h",
         "quirks.h",
         "threads.h",
         "timing.h",
@@ -68,6 +67,7 @@ weir_test(
     deps = [
         ":rsockets",
         "//backends/verbs",
+        "//props/pattern",
     ],
 )
 
@@ -88,5 +88,6 @@ weir_test(
     deps = [
         ":stand_in",
         "//backends/verbs",
+        "//props/pattern",
     ],
 )

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "props/stand_in/pattern.h"
+#include "props/pattern/pattern.h"
 #include "weir/verbs.h"
 
 namespace {
@@ -71,12 +71,12 @@ class FastPath : public testing::Test {
   Listener listener_ = stack_.listen(Address::parse("127.0.0.1:0").value(), kSizes).value();
   Socket client_ = stack_.connect(listener_.local_address(), kSizes).value();
   Socket server_ = listener_.accept().value();
-  const std::vector<std::byte> data_ = pattern(32 << 10);
+  const std::vector<std::byte> data_ = props::pattern(32 << 10);
   std::vector<std::byte> room_ = data_;
 };
 
 TEST_F(FastPath, TheCountSeesAllocations) {
-  EXPECT_GE(allocations_in([this] { room_ = pattern(100); }), 2000);
+  EXPECT_GE(allocations_in([this] { room_ = props::pattern(100); }), 2000);
 }
 
 TEST_F(FastPath, RoundTripsAllocateNothing) {

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "props/stand_in/pattern.h"
+#include "props/pattern/pattern.h"
 #include "weir/verbs.h"
 
 namespace weir::stand_in {
@@ -19,7 +19,7 @@ void echo_until_the_end(int socket) {
 }
 
 void expect_echo(Socket& socket) {
-  const std::vector<std::byte> sent = pattern(3'000'017);
+  const std::vector<std::byte> sent = props::pattern(3'000'017);
   const std::jthread sender([&] {
     EXPECT_EQ(socket.send(sent).value(), sent.size());
     EXPECT_TRUE(socket.shutdown(Shutdown::kSend));

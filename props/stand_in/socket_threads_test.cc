@@ -7,7 +7,7 @@
 #include <chrono>
 #include <thread>
 
-#include "props/stand_in/pattern.h"
+#include "props/pattern/pattern.h"
 #include "props/stand_in/threads.h"
 #include "weir/verbs.h"
 
@@ -15,6 +15,7 @@ namespace weir::stand_in {
 namespace {
 
 using namespace std::chrono_literals;
+using props::pattern;
 
 // Small and odd, so that every ring wraps and every wait happens often.
 constexpr Options kTight{.send_buffer_bytes = 4099,

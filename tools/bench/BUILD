@@ -7,16 +7,9 @@ weir_library(
     srcs = ["benchmark.cc"],
     hdrs = ["benchmark.h"],
     deps = [
-        ":pattern",
         "//core/socket:api",
+        "//props/pattern",
     ],
-)
-
-weir_library(
-    name = "pattern",
-    srcs = ["pattern.cc"],
-    hdrs = ["pattern.h"],
-    deps = ["//core/socket:api"],
 )
 
 weir_test(

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <stdexcept>
 #include <vector>
 
-#include "tools/bench/pattern.h"
+#include "props/pattern/pattern.h"
 
 namespace weir::bench {
 namespace {
@@ -65,15 +66,14 @@ class Exchange {
         flags_{.dont_wait = !test.blocking},
         rounds_(test.kind == Kind::kLatency ? test.count : 1),
         burst_(test.count / rounds_),
-        outgoing_(test.message_bytes),
-        incoming_(test.message_bytes),
+        pattern_(test.message_bytes, {65'521, 0}),
         message_(test.message_bytes) {}
 
   [[nodiscard]] std::uint32_t rounds() const { return rounds_; }
 
   void send_burst() {
     for (std::uint32_t i = 0; i < burst_; ++i) {
-      for (ConstBytes rest = outgoing_.next(message_.size()); !rest.empty();) {
+      for (ConstBytes rest = next(sent_); !rest.empty();) {
         rest = rest.subspan(moved(socket_.send(rest, flags_)));
       }
     }
@@ -84,7 +84,7 @@ class Exchange {
       for (Bytes rest = message_; !rest.empty();) {
         rest = rest.subspan(moved(socket_.receive(rest, flags_)));
       }
-      if (!incoming_.continues_with(message_)) {
+      if (std::memcmp(next(received_).data(), message_.data(), message_.size()) != 0) {
         throw std::runtime_error(
             "a message arrived with wrong bytes; check the adapter and the link, or report a bug");
       }
@@ -92,6 +92,10 @@ class Exchange {
   }
 
  private:
+  ConstBytes next(std::uint64_t& count) {
+    return pattern_.at(count++ * message_.size(), message_.size());
+  }
+
   static std::size_t moved(const Result<std::size_t>& result) {
     if (!result && result.error().code() == std::errc::operation_would_block) return 0;
     if (result.value() == 0) {
@@ -104,8 +108,9 @@ class Exchange {
   Flags flags_;
   std::uint32_t rounds_;
   std::uint32_t burst_;
-  Pattern outgoing_;
-  Pattern incoming_;
+  props::Pattern pattern_;
+  std::uint64_t sent_ = 0;
+  std::uint64_t received_ = 0;
   std::vector<std::byte> message_;
 };
 

@@ -129,8 +129,8 @@ weir_library(
         ":progress_bar",
         ":simulated_pair",
         "//core/settings:units",
+        "//props/pattern",
         "//tools/bazel:fmt",
-        "//tools/bench:pattern",
     ],
 )
 
@@ -174,6 +174,7 @@ weir_library(
         "//backends/verbs:handles",
         "//core/settings",
         "//core/settings:units",
+        "//props/pattern",
         "//tools/bazel:fmt",
     ],
 )

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/settings/units.h"
-#include "tools/bench/pattern.h"
+#include "props/pattern/pattern.h"
 #include "tools/cli/endpoint.h"
 #include "tools/cli/files.h"
 #include "tools/cli/progress_bar.h"
@@ -118,12 +118,11 @@ CopyReport sim_copy(const std::string& in, const std::string& out, const PairSet
 }
 
 CopyReport sim_demo() {
-  bench::Pattern pattern(kPieceBytes);
   std::uint64_t left = kDemoBytes;
   const auto source = [&] {
     const std::size_t bytes = std::min<std::uint64_t>(left, kPieceBytes);
     left -= bytes;
-    return pattern.next(bytes);
+    return props::pattern_at(0, kDemoBytes - left - bytes, bytes);
   };
   return stream({.source = source, .sink = [](ConstBytes) {}, .expected_bytes = kDemoBytes}, {});
 }

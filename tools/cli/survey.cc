@@ -9,12 +9,12 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <random>
 #include <thread>
 
 #include "backends/linux/locked_memory.h"
 #include "backends/verbs/handles.h"
 #include "core/settings/settings.h"
+#include "props/pattern/pattern.h"
 #include "tools/cli/run.h"
 #include "weir/verbs.h"
 
@@ -137,9 +137,7 @@ Status try_transfer(Stack& stack, const Address& address, const Options& sizes) 
   client->set_send_timeout(kPatience);
   server->set_receive_timeout(kPatience);
 
-  std::vector<std::byte> sent(Survey::kTransferBytes);
-  std::ranges::generate(
-      sent, [random = std::minstd_rand()]() mutable { return static_cast<std::byte>(random()); });
+  const std::vector<std::byte> sent = props::pattern(Survey::kTransferBytes);
   const std::jthread sender([&] { (void)client->send(sent); });
   std::vector<std::byte> received(sent.size());
   for (Bytes rest = received; !rest.empty();) {

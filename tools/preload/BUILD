@@ -38,6 +38,7 @@ weir_test(
     tags = ["threads"],
     deps = [
         ":libc_face",
+        "//props/pattern",
         "//props/stand_in",
         "//tools/posix",
     ],

@@ -16,7 +16,7 @@
 #include <chrono>
 #include <span>
 
-#include "props/stand_in/pattern.h"
+#include "props/pattern/pattern.h"
 #include "props/stand_in/threads.h"
 #include "tools/posix/rdma.h"
 
@@ -24,6 +24,7 @@ namespace weir::stand_in {
 namespace {
 
 using namespace std::chrono_literals;
+using props::pattern;
 
 constexpr int kLongWaitMs = 60'000;
 

@@ -35,6 +35,7 @@ weir_test(
     name = "rsocket_test",
     deps = [
         ":rsocket",
+        "//props/pattern",
         "//props/stand_in",
     ],
 )

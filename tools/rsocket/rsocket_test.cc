@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include "props/stand_in/pattern.h"
+#include "props/pattern/pattern.h"
 #include "tools/rsocket/repoll.h"
 
 namespace weir::rsockets {
@@ -251,7 +251,7 @@ class Iomap : public Rsocket {
     ASSERT_EQ(receive(to, 1), "s");
   }
 
-  const std::vector<std::byte> data_ = stand_in::pattern(700'001);
+  const std::vector<std::byte> data_ = props::pattern(700'001);
   std::vector<std::byte> memory_ = std::vector<std::byte>(data_.size());
 };
 

@@ -27,7 +27,9 @@ CASE(sendfile, from_the_position_and_in_order_with_send) {
   SEE(sendfile(client, file, nullptr, 0));
   say(client, ">");
   SEE(lseek(file, 0, SEEK_CUR));
-  see_recv(server, 7, MSG_WAITALL);
+  see_recv(server, 1, 0);
+  SEE(receives_pattern(server, 5));
+  see_recv(server, 1, 0);
 }
 
 CASE(sendfile, blocks_until_all_is_sent) {
