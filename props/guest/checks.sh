@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(mktemp -d)"
 # Copies start faster than the host's files do, and any user can run them.
 chmod 755 .
-cp "$WEIR_ROOT"/bazel-bin/tools/{cli/weir,guest/rsockets_cat,example/shout_verbs} .
+cp "$WEIR_ROOT"/bazel-bin/{tools/cli/weir,tools/example/shout_verbs,props/guest/rsockets_cat} .
 PATH=$PWD:$PATH
 
 port=7000

@@ -27,7 +27,7 @@ fail() {
 [[ $seconds =~ ^[1-9][0-9]*$ && $fault =~ ^(|byte|hang|descriptor|connection|memory)$ ]] ||
   fail "give a number of seconds, and perhaps byte, hang, descriptor, connection or memory"
 cd "$(mktemp -d)"
-cp "${WEIR_ROOT:?this is a job for tools/vm}"/bazel-bin/tools/{soak/node,preload/libweir-preload.so} .
+cp "${WEIR_ROOT:?this is a job for tools/vm}"/bazel-bin/{props/soak/node,tools/preload/libweir-preload.so} .
 
 RANDOM=$seed
 pids=() kills=0

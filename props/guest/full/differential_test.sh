@@ -4,7 +4,7 @@ set -euo pipefail
 
 # Copies start faster than the host's files do.
 cd "$(mktemp -d)"
-cp "$WEIR_ROOT"/bazel-bin/tools/{differential/cases,preload/libweir-preload.so} .
+cp "$WEIR_ROOT"/bazel-bin/{props/differential/cases,tools/preload/libweir-preload.so} .
 
 # An emulated machine can stall for longer than a client would try RDMA.
 export WEIR_CONNECT_TIMEOUT=30s

@@ -19,7 +19,7 @@ class Libraries : public tests::ShellTest {
   Libraries() { export_path("TOOLS", "tools"); }
 
   std::string output_of(const std::string& command) const {
-    return succeeds("cd \"$TOOLS/libraries\"; export LC_ALL=C\n" + command);
+    return succeeds("cd \"$TOOLS/build/libraries\"; export LC_ALL=C\n" + command);
   }
 
   std::string exports_of(const std::string& library) const {
@@ -38,11 +38,11 @@ TEST_F(Libraries, SimExportsTheSocketApiAndTheWorld) {
 
 // Anything else would take the place of a program's own function of that name.
 TEST_F(Libraries, PreloadExportsItsListWhichIsAllLibcs) {
-  const std::string exports = exports_of("../preload/libweir-preload.so");
+  const std::string exports = exports_of("../../preload/libweir-preload.so");
   EXPECT_THAT(exports, HasSubstr("\nconnect\n"));
   const std::string listed_and_in_libc = output_of(R"sh(
     nm --dynamic --defined-only --format=just-symbols "$(gcc -print-file-name=libc.so.6)" |
-      sed 's/@.*//' | grep -xFf <(tr -d ' ;' <../preload/exports.lds) | sort -u)sh");
+      sed 's/@.*//' | grep -xFf <(tr -d ' ;' <../../preload/exports.lds) | sort -u)sh");
   EXPECT_EQ(exports, listed_and_in_libc);
 }
 
@@ -52,7 +52,7 @@ TEST_F(Libraries, WeirHasItsSonameAndSimItsOwn) {
 }
 
 TEST_F(Libraries, EachLoadsOnlyItsOwnBackend) {
-  for (const std::string deployed : {"./libweir.so", "../preload/libweir-preload.so"}) {
+  for (const std::string deployed : {"./libweir.so", "../../preload/libweir-preload.so"}) {
     EXPECT_THAT(output_of("ldd " + deployed),
                 testing::AllOf(HasSubstr("libibverbs"), Not(HasSubstr("libsystemc"))));
   }
