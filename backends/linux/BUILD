@@ -1,6 +1,21 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
-package(default_visibility = ["//backends:__subpackages__", "//props:__subpackages__", "//tools:__subpackages__"])
+package(default_visibility = [
+    "//backends:__subpackages__",
+    "//props:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+weir_library(
+    name = "child",
+    srcs = ["child.cc"],
+    hdrs = ["child.h"],
+)
+
+weir_test(
+    name = "child_test",
+    deps = [":child"],
+)
 
 weir_library(
     name = "runtime",

@@ -78,6 +78,7 @@ weir_binary(
     copts = UNOPTIMISED,
     deps = [
         ":verbs",
+        "//backends/linux:child",
         "//backends/linux:locked_memory",
         "//tools/bazel:test_main",
     ],

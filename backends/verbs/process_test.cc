@@ -19,6 +19,7 @@
 #include <thread>
 #include <vector>
 
+#include "backends/linux/child.h"
 #include "backends/linux/locked_memory.h"
 #include "weir/verbs.h"
 
@@ -71,7 +72,7 @@ std::string status_line(const std::filesystem::path& process, std::string_view n
 
 bool pins_no_memory() { return status_line("/proc/self", "VmPin").ends_with(" 0 kB"); }
 
-bool shell(const char* command) { return std::system(command) == 0; }
+bool shell(const char* command) { return os::Child({"sh", "-c", command}, {}).wait() == 0; }
 
 // A forked process that exits, as from main, with success if `body` returns true.
 class Child {

@@ -16,6 +16,7 @@ weir_library(
         "fuzz.h",
     ],
     deps = [
+        "//backends/linux:child",
         "//props/run",
         "//props/scenario",
         "//props/scenario:file",

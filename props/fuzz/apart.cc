@@ -13,6 +13,7 @@
 #include <string>
 #include <system_error>
 
+#include "backends/linux/child.h"
 #include "props/fuzz/process.h"
 
 namespace weir::props {
@@ -92,7 +93,7 @@ Run play_apart(const Player& play, const Scenario& scenario, std::chrono::millis
   File output(fdopen(ends[1], "w"));
 
   const auto flat = make_shared_with_children<FlatRun>();
-  Child child(
+  os::Child child(
       [&] {
         // Unbuffered, so that a crash loses none of the story.
         const Narrator print = [](std::string_view line) {
@@ -105,7 +106,7 @@ Run play_apart(const Player& play, const Scenario& scenario, std::chrono::millis
         limit_cpu_time(cpu_limit);
         *flat = flatten(play(scenario, narrator ? print : Narrator{}));
       },
-      ends[1]);
+      {.out = ends[1], .err = ends[1]});
   output.reset();
 
   const std::string complaint = listen(input.get(), narrator);

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "backends/linux/child.h"
 #include "props/fuzz/process.h"
 #include "props/scenario/file.h"
 #include "props/scenario/generate.h"
@@ -60,10 +61,11 @@ class Campaign {
       : play_(play), cpu_limit_(cpu_limit), options_(options), progress_(progress) {}
 
   FuzzReport run() {
-    std::vector<std::optional<Child>> workers(options_.jobs);
+    std::vector<std::optional<os::Child>> workers(options_.jobs);
     const auto start = [&](unsigned job) {
       board_->playing[job] = kNoCase;
-      workers[job].emplace([this, job] { work(board_->playing[job]); });
+      workers[job].emplace([this, job] { work(board_->playing[job]); },
+                           os::Streams{.out = os::Streams::kNull, .err = os::Streams::kNull});
     };
     for (unsigned job = 0; job < options_.jobs; ++job) start(job);
 

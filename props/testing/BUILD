@@ -6,6 +6,12 @@ weir_library(
     srcs = ["shell.cc"],
     hdrs = ["shell.h"],
     copts = UNOPTIMISED,
-    visibility = ["//:__subpackages__"],
-    deps = ["//tools/bazel:gtest"],
+    visibility = [
+        "//props:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//backends/linux:child",
+        "//tools/bazel:gtest",
+    ],
 )

@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <sstream>
 
@@ -28,18 +27,21 @@ ShellTest::ShellTest()
 ShellTest::~ShellTest() { fs::remove_all(root_); }
 
 void ShellTest::export_path(const std::string& variable, const fs::path& file) {
-  preamble_ += "export " + variable + "='" + fs::absolute(file).string() + "'\n";
+  environment_.push_back(variable + "=" + fs::absolute(file).string());
 }
 
 void ShellTest::add_to_path(const fs::path& folder) {
-  preamble_ += "PATH='" + fs::absolute(folder).string() + "':$PATH\n";
+  path_ = fs::absolute(folder).string() + ":" + path_;
 }
 
 ShellTest::Printed ShellTest::shell(const std::string& script) const {
-  std::ofstream(root_ / "script") << preamble_ << "cd " << root_ / "work" << '\n'
-                                  << "exec </dev/null >../stdout 2>../stderr\n"
+  // The output goes to files with names, as a user's would.
+  std::ofstream(root_ / "script") << "PATH=$1$PATH; shift; exec >../stdout 2>../stderr\n"
                                   << script << '\n';
-  const int status = std::system(("bash '" + (root_ / "script").string() + "'").c_str());
+  os::Command command{"env", "--chdir", root_ / "work"};
+  command.insert(command.end(), environment_.begin(), environment_.end());
+  command.insert(command.end(), {"bash", root_ / "script", path_});
+  const int status = os::Child(command, {.in = os::Streams::kNull}).wait();
   return {WEXITSTATUS(status), contents_of(root_ / "stdout"), contents_of(root_ / "stderr")};
 }
 

@@ -5,16 +5,14 @@
 #include <filesystem>
 #include <string>
 
+#include "backends/linux/child.h"
+
 namespace weir::tests {
 
 // For tests of what a user meets: each types into a shell, in a folder of its own.
 class ShellTest : public testing::Test {
  protected:
-  struct Printed {
-    int status;
-    std::string out;
-    std::string err;
-  };
+  using Printed = os::Printed;
 
   ShellTest();
   ~ShellTest() override;
@@ -31,7 +29,8 @@ class ShellTest : public testing::Test {
 
  private:
   std::filesystem::path root_;
-  std::string preamble_;
+  os::Command environment_;  // NAME=VALUE
+  std::string path_;
 };
 
 }  // namespace weir::tests

@@ -28,7 +28,7 @@ weir_test(
     name = "recording_test",
     deps = [
         ":trace",
+        "//backends/linux:child",
         "//backends/sim:world",
-        "//props/testing:shell",
     ],
 )

@@ -8,8 +8,8 @@
 #include <csignal>
 #include <fstream>
 
+#include "backends/linux/child.h"
 #include "backends/sim/simulation.h"
-#include "props/testing/shell.h"
 #include "weir/world.h"
 
 namespace weir::sim {
@@ -39,18 +39,19 @@ Duration converse(World& world, int rounds, const std::string& client_name = "cl
   return end;
 }
 
-class Trace : public tests::ShellTest {
+class Trace : public testing::Test {
  protected:
   std::string path(const std::string& name) {
-    std::string full = testing::TempDir() + '/' + name;
-    std::ofstream(full) << "old";
-    export_path("TRACE", full);
-    return full;
+    trace_ = testing::TempDir() + '/' + name;
+    std::ofstream(trace_) << "old";
+    return trace_;
   }
 
   std::string jq(const std::string& filter) {
-    return succeeds("jq -j '.traceEvents | " + filter + "' \"$TRACE\"");
+    return os::output_of({"jq", "-j", ".traceEvents | " + filter, trace_});
   }
+
+  std::string trace_;
 };
 
 TEST_F(Trace, HasATrackForEachPartAndCountersForTheStream) {
@@ -121,15 +122,18 @@ TEST_F(Trace, IsWholeAfterADeadlockAndSaysWhoWaits) {
 TEST_F(Trace, WaveformsOpenAfterEachRun) {
   World world(1);
   world.trace(path("waves.VCD"));
-  const std::string read = R"(vcd2fst "$TRACE" waves.fst >/dev/null; fst2vcd waves.fst)";
+  const auto read = [&] {
+    os::output_of({"vcd2fst", trace_, trace_ + ".fst"});
+    return os::output_of({"fst2vcd", trace_ + ".fst"});
+  };
   converse(world, 1);
-  const std::string first = succeeds(read);
+  const std::string first = read();
   for (const char* text : {"SystemC", "module host_192_0_2_2", "module wire", " busy", " credits",
                            "b00000000000000000000101110111000 "}) {
     EXPECT_THAT(first, HasSubstr(text));
   }
   converse(world, 1);
-  EXPECT_GT(succeeds(read).size(), first.size());
+  EXPECT_GT(read().size(), first.size());
 }
 
 TEST_F(Trace, ARunInWhichNothingHappensReplacesTheOldWaveforms) {
@@ -137,7 +141,7 @@ TEST_F(Trace, ARunInWhichNothingHappensReplacesTheOldWaveforms) {
   world.trace(path("idle.vcd"));
   world.host("192.0.2.1").spawn([](Stack&) {});
   world.run();
-  EXPECT_THAT(succeeds("cat \"$TRACE\""), HasSubstr("$enddefinitions"));
+  EXPECT_THAT(os::output_of({"cat", trace_}), HasSubstr("$enddefinitions"));
 }
 
 TEST_F(Trace, KeepsWhatAChildRecordedBeforeItDied) {
@@ -181,7 +185,7 @@ TEST_F(Trace, AFailedWriteIsReportedAndAnUnusedFileIsLeftAlone) {
 
   for (const char* name : {"unused.json", "unused.vcd"}) {
     Recording(path(name)).save();
-    EXPECT_EQ(succeeds("cat \"$TRACE\""), "old");
+    EXPECT_EQ(os::output_of({"cat", trace_}), "old");
   }
 }
 

@@ -17,6 +17,7 @@ weir_library(
     copts = UNOPTIMISED,
     visibility = ["//tools:__subpackages__"],
     deps = [
+        "//backends/linux:child",
         "//core/settings:units",
         "//tools/bazel:fmt",
     ],
