@@ -23,7 +23,7 @@ using Text = std::string_view;
 constexpr std::size_t kMaxValueBytes = 4096;
 
 std::optional<bool> as_switch(Text text) {
-  const std::string word = units::to_lower(text);
+  const std::string word = units::to_lower(text.substr(0, sizeof "false"));  // Never on the heap.
   for (const Text on : {"1", "true", "yes", "y", "on"}) {
     if (word == on) return true;
   }
@@ -62,22 +62,30 @@ std::uint32_t parse_queue(Text text) {
       units::parse_count(text, Options::kMinQueueSize, Options::kMaxQueueSize));
 }
 
-// RDMA passes no firewall, so rules that cannot be read must not widen what uses it.
-void apply_rules(Text text, std::vector<Rule>& rules, Settings& settings) try {
-  rules = parse_rules(text);
-} catch (const std::invalid_argument&) {
-  settings.rules.except = parse_rules("*");
-  throw;
+// Whoever sets it at all most likely wants it.
+const char* require_rdma(Settings& settings) {
+  settings.require_rdma = true;
+  return "taken as 1";
 }
 
+// RDMA passes no firewall, so rules that cannot be read must not widen what uses it.
+const char* allow_no_rdma(Settings& settings) {
+  settings.rules.except = parse_rules("*");
+  settings.has_bad_rules = true;
+  return settings.require_rdma ? "RDMA is required, so sockets fail" : "every connection uses TCP";
+}
+
+// WEIR_REQUIRE_RDMA comes first, as allow_no_rdma() reads it.
 constexpr std::array kVariables{
     Variable{"WEIR_REQUIRE_RDMA", "--require-rdma", nullptr,
              "Fail where RDMA cannot be used, and do not fall back to TCP",
-             [](Text text, Settings& s) { s.require_rdma = parse_switch(text); }},
+             [](Text text, Settings& s) { s.require_rdma = parse_switch(text); }, false,
+             require_rdma},
     Variable{"WEIR_EXCEPT", "--except", "RULES", "Leave these ports and subnets to TCP",
-             [](Text text, Settings& s) { apply_rules(text, s.rules.except, s); }, true},
+             [](Text text, Settings& s) { s.rules.except = parse_rules(text); }, true,
+             allow_no_rdma},
     Variable{"WEIR_ONLY", "--only", "RULES", "Use RDMA only for these ports and subnets",
-             [](Text text, Settings& s) { apply_rules(text, s.rules.only, s); }, true},
+             [](Text text, Settings& s) { s.rules.only = parse_rules(text); }, true, allow_no_rdma},
     Variable{"WEIR_CONNECT_TIMEOUT", "--connect-timeout", "TIME",
              "How long to try RDMA before TCP (default 2s)",
              [](Text text, Settings& s) {
@@ -190,14 +198,19 @@ void use(const Variable& setting, Fetch fetch, Settings& settings,
   const std::string text = fetch();
   if (const Text value = unwrap(text); !value.empty()) setting.apply(value, settings);
 } catch (const std::invalid_argument& error) {
-  const char* const outcome = setting.holds_rules ? "every connection uses TCP" : "ignored";
+  const char* const outcome = setting.fail_safe ? setting.fail_safe(settings) : "ignored";
   const std::string message = fmt::format("{}: {} ({})", setting.name, error.what(), outcome);
-  complaints.push_back({setting.name, as_one_line(message), setting.holds_rules});
+  complaints.push_back({setting.name, as_one_line(message)});
 }
 
 }  // namespace
 
 std::span<const Variable> variables() { return kVariables; }
+
+bool requires_rdma(Text value) {
+  value = unwrap(value);
+  return !value.empty() && as_switch(value).value_or(true);
+}
 
 std::vector<Complaint> read_files(const std::string& folder, Settings& settings) {
   std::vector<Complaint> complaints;

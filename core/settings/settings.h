@@ -20,6 +20,7 @@ struct Settings {
 
   bool require_rdma = false;
   Rules rules;
+  bool has_bad_rules = false;  // Then they allow no RDMA, and if that is required, no socket.
   Options sizes;
   std::uint32_t iomap_slots = 0;
 
@@ -45,6 +46,9 @@ struct Variable {
   void (*apply)(std::string_view text, Settings& settings);
 
   bool holds_rules = false;
+
+  // If a value that cannot be used must not be ignored: takes the safe side, and says which.
+  const char* (*fail_safe)(Settings& settings) = nullptr;
 };
 
 std::span<const Variable> variables();
@@ -53,8 +57,10 @@ std::span<const Variable> variables();
 struct Complaint {
   std::string source;   // The variable or the file.
   std::string message;  // One line, with the source, the cause, the cure and what happens now.
-  bool disables_rdma = false;
 };
+
+// Whether WEIR_REQUIRE_RDMA with this value requires it. It does not allocate.
+bool requires_rdma(std::string_view value);
 
 // Returns a variable's value, or null.
 using Environment = std::function<const char*(const char* name)>;

@@ -64,10 +64,12 @@ TEST(Variables, EachSetsItsOwnField) {
 TEST(Variables, AreReadAsPeopleTypeThem) {
   for (const char* on : {"1", "true", "TRUE", "Yes", "on", " 1\r", "\"1\"", "'yes'"}) {
     EXPECT_TRUE(from({{"WEIR_REQUIRE_RDMA", on}}).require_rdma) << on;
+    EXPECT_TRUE(requires_rdma(on)) << on;
     EXPECT_EQ(from({{"WEIR_LOG", on}}).log, Settings::kStandardError) << on;
   }
   for (const char* off : {"0", "False", "no", "OFF", "", " ", "\"\""}) {
     EXPECT_FALSE(from({{"WEIR_REQUIRE_RDMA", off}}).require_rdma) << off;
+    EXPECT_FALSE(requires_rdma(off)) << off;
     EXPECT_EQ(from({{"WEIR_LOG", off}}).log, "") << off;
   }
   for (const char* size : {"65536", "64k", "64K", "64 KiB", "64kb\r\n", "0.0625M"}) {
@@ -102,6 +104,16 @@ TEST(Variables, ABadOneIsNamedInALineAndChangesNothingElse) {
       EXPECT_EQ(settings.sizes.send_queue_size, 20);
       EXPECT_EQ(allows(settings, "192.0.2.1:80"), !variable.holds_rules);
     }
+  }
+}
+
+TEST(Variables, ARequirementThatCannotBeReadStillHolds) {
+  for (const char* value : {"ture", "2", "falsely", "required"}) {
+    Settings settings;
+    EXPECT_THAT(read({{"WEIR_REQUIRE_RDMA", value}}, settings).at(0).message,
+                HasSubstr("(taken as 1)"));
+    EXPECT_TRUE(settings.require_rdma) << value;
+    EXPECT_TRUE(requires_rdma(value)) << value;
   }
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# weir doctor, with a device.
+# weir doctor with a device, and what weir run does that takes root to show.
 # shellcheck source=props/guest/checks.sh
 source "$WEIR_ROOT/props/guest/checks.sh"
 mkdir bin lib
@@ -19,6 +19,28 @@ doctor_says() {
 begin "the doctor finds a healthy host"
 doctor_says 0 'rxe0/1 has 192\.0\.2\.1, 2001:db8::1.*arrived intact'
 cat report
+
+# refused PROGRAM CAUSE
+refused() {
+  local status=0
+  as_nobody weir run --require-rdma -- "$1" 2>errors || status=$?
+  ((status == 126)) || fail "the status is $status"
+  complained errors "$2"
+}
+
+begin "weir run refuses programs from which the loader would leave the preload out"
+mkdir rights
+mount -t tmpfs rights rights
+for mode in 4755 2755 711 755; do install -m $mode /bin/true rights/$mode; done
+setcap cap_net_bind_service=ep rights/755
+refused rights/4755 "changes its user or group"
+refused rights/2755 "changes its user or group"
+refused rights/711 "cannot be read"
+refused rights/755 "has file capabilities"
+weir run --require-rdma -- sh -c 'rights/4755 && rights/755' # Root gains nothing by them.
+as_nobody --no-new-privs weir run --require-rdma -- rights/4755
+mount -o remount,nosuid rights
+as_nobody weir run --require-rdma -- sh -c 'rights/4755 && rights/755'
 
 begin "the doctor finds too little locked memory, and a lack of permission"
 chmod 666 /dev/infiniband/*

@@ -142,6 +142,7 @@ weir_library(
     deps = [
         "//core/settings",
         "//tools/bazel:fmt",
+        "//tools/preload:reach",
     ],
 )
 

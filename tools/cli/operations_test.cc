@@ -91,10 +91,110 @@ TEST_F(Command, RunRefusesBadUsage) {
   fails("touch text; $WEIR run -- ./text", 126, "Permission denied");
 }
 
-TEST_F(Command, RunWarnsOfAProgramThatItCannotEnter) {
-  succeeds("echo 'int main(void) { return 0; }' | gcc -static -x c - -o alone");
-  fails("$WEIR run --require-rdma -- ./alone", 0, "./alone is statically linked");
-  EXPECT_EQ(shell("$WEIR run --require-rdma -- true").err, "");
+// Each of its programs prints "ran".
+class RequiredRdma : public Command {
+ protected:
+  RequiredRdma() {
+    succeeds(R"(echo 'int puts(const char*); int main(void) { puts("ran"); }' >ran.c
+                gcc ran.c -o plain; gcc -static ran.c -o static)");
+  }
+
+  void refuses(const std::string& program, const std::string& cause) const {
+    fails("$WEIR run --require-rdma -- " + program, 126, cause);
+  }
+
+  void runs(const std::string& command) const {
+    const Printed printed = shell("$WEIR run --require-rdma -- " + command);
+    EXPECT_EQ(printed.out + printed.err, "ran\n") << command;
+  }
+};
+
+TEST_F(RequiredRdma, RefusesAStaticProgram) {
+  refuses("./static", "./static is statically linked");
+  succeeds("gcc -static-pie ran.c -o movable");
+  fails("PATH=/absent::$PATH $WEIR run --require-rdma -- movable", 126, "statically linked");
+}
+
+// Every Go program has this section, stripped or not.
+TEST_F(RequiredRdma, RefusesGoHoweverItIsLinked) {
+  succeeds(R"(echo 'char mark[] __attribute__((section(".go.buildinfo"))) = "Go";' >go.c
+              gcc -s ran.c go.c -o dynamic-go; gcc -static ran.c go.c -o static-go)");
+  refuses("./dynamic-go", "is a Go program");
+  refuses("./static-go", "is a Go program");
+}
+
+TEST_F(RequiredRdma, RefusesAProgramForAnotherMachineOrLibc) {
+  succeeds(R"(put() { cp plain $1; printf $3 | dd of=$1 bs=1 seek=$2 conv=notrunc status=none; }
+              put narrow 4 '\1'; put foreign 18 '\2'
+              gcc ran.c -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1 -o musl)");
+  refuses("./narrow", "another processor or word size");
+  refuses("./foreign", "another processor or word size");
+  refuses("./musl", "is built for musl");
+}
+
+TEST_F(RequiredRdma, JudgesAScriptByItsInterpreter) {
+  succeeds(R"(printf '#! ./static -x\n' >inner; printf '#!./inner' >outer
+              printf '#!/bin/sh\necho ran' >script; echo 'echo ran' >bare; printf '#!./loop' >loop
+              chmod +x inner outer script bare loop)");
+  refuses("./outer", "./outer runs in ./static, which is statically linked");
+  runs("./script");
+  runs("./bare");
+  refuses("./loop", "Too many levels");
+}
+
+TEST_F(RequiredRdma, RefusesThroughAWrapper) {
+  succeeds(R"(cat >wrap.c <<'END'
+    #include <fcntl.h>
+    #include <spawn.h>
+    #include <unistd.h>
+    int main(int count, char** words, char** variables) {
+      pid_t child;
+      if (*words[1] == 's') return posix_spawn(&child, words[2], 0, 0, words + 2, variables);
+      if (*words[1] == 'p') return posix_spawnp(&child, words[2], 0, 0, words + 2, variables);
+      if (*words[1] == 'f') return fexecve(open(words[2], O_RDONLY), words + 2, variables);
+      return execveat(open(".", O_RDONLY), words[2], words + 2, variables, 0);
+    }
+END
+    gcc -D_GNU_SOURCE wrap.c -o wrap)");
+  for (const std::string wrapper :
+       {"sh -c", "bash -c", "env", "./wrap spawn", "./wrap path", "./wrap file", "./wrap at"}) {
+    const Printed printed = shell("$WEIR run --require-rdma -- " + wrapper + " ./static");
+    EXPECT_NE(printed.status, 0) << wrapper;
+    EXPECT_EQ(printed.out, "") << wrapper;
+    EXPECT_THAT(printed.err, HasSubstr("is statically linked")) << wrapper;
+    runs(wrapper + " ./plain");
+  }
+}
+
+TEST_F(RequiredRdma, LetsAScriptExemptOneCommand) { runs("sh -c 'WEIR_REQUIRE_RDMA=0 ./static'"); }
+
+// It has no interpreter, like a static program, and ldd runs it.
+TEST_F(RequiredRdma, RunsTheLoaderItself) {
+  runs(R"sh("$(ldd plain | grep -o '/[^ ]*/ld-[^ ]*')" ./plain)sh");
+}
+
+TEST_F(RequiredRdma, OtherwiseOnlyTheLogTells) {
+  EXPECT_EQ(succeeds("$WEIR run -- ./static 2>&1"), "ran\n");
+  EXPECT_THAT(succeeds("$WEIR run --log 1 -- ./static 2>&1"),
+              MatchesRegex("weir: ./static is statically linked[^\n]*\nran\n"));
+}
+
+TEST_F(RequiredRdma, NoSocketEscapesToTcp) {
+  succeeds(R"(gcc -xc - -o socket <<'END'
+    #include <stdlib.h>
+    #include <sys/socket.h>
+    int main(int count, char** words) { return socket(AF_INET, SOCK_STREAM, atoi(words[1])) < 0; }
+END
+  )");
+  const std::string tcp = " LD_PRELOAD=$PRELOAD ./socket 0";
+  succeeds("WEIR_REQUIRE_RDMA=1 WEIR_ONLY=80" + tcp);
+  fails("WEIR_ONLY=http" + tcp, 0, "(every connection uses TCP)");
+  fails("WEIR_REQUIRE_RDMA=1 WEIR_ONLY=http" + tcp, 1, "sockets fail");
+  fails("WEIR_REQUIRE_RDMA=1 WEIR_EXCEPT=192.0.2" + tcp, 1, "sockets fail");
+  EXPECT_EQ(shell("WEIR_REQUIRE_RDMA=ture WEIR_ONLY=http" + tcp).status, 1);
+  fails("WEIR_ONLY=http $WEIR run --require-rdma -- ./plain", 126, "WEIR_ONLY");
+  EXPECT_EQ(shell("WEIR_REQUIRE_RDMA=ture $WEIR run -- printenv WEIR_REQUIRE_RDMA").out, "1\n");
+  EXPECT_EQ(shell("$WEIR run --require-rdma -- ./socket 262").status, 1) << "Multipath TCP";
 }
 
 TEST_F(Command, DoctorWorksWithNoDevice) {

@@ -1,20 +1,16 @@
 #include "tools/cli/run.h"
 
-#include <elf.h>
 #include <fmt/core.h>
-#include <link.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
-#include <sstream>
 #include <stdexcept>
 
 #include "core/settings/log.h"
 #include "core/settings/settings.h"
+#include "tools/preload/reach.h"
 
 namespace weir::cli {
 namespace {
@@ -36,7 +32,7 @@ void append_to(const char* variable, const std::string& item) {
 }
 
 // The loader cuts LD_PRELOAD at spaces and colons, and its search path at colons and semicolons.
-void preload(const fs::path& library) {
+void add_preload(const fs::path& library) {
   const std::string& path = library.native();
   if (path.find_first_of(" :") == std::string::npos) return append_to("LD_PRELOAD", path);
   if (path.find_first_of(":;") != std::string::npos) {
@@ -52,55 +48,17 @@ void preload(const fs::path& library) {
 // Names each bad variable and takes it away, or every process of the program would name it again.
 settings::Settings settle_variables() {
   settings::Settings chosen;
-  bool disables_rdma = false;
   for (const settings::Complaint& bad : settings::read_variables(std::getenv, chosen)) {
     settings::warn(bad.message);
     unsetenv(bad.source.c_str());
-    disables_rdma |= bad.disables_rdma;
   }
-  if (disables_rdma) setenv("WEIR_EXCEPT", "*", 1);
+  if (chosen.require_rdma) setenv("WEIR_REQUIRE_RDMA", "1", 1);
+  if (chosen.has_bad_rules) setenv("WEIR_EXCEPT", "*", 1);
   // A server is likely to change its folder.
   if (chosen.log.find('/') != std::string::npos) {
     setenv("WEIR_LOG", fs::absolute(chosen.log).c_str(), 1);
   }
   return chosen;
-}
-
-fs::path find_program(const std::string& name) {
-  const char* const search_path = std::getenv("PATH");
-  if (name.find('/') != std::string::npos || search_path == nullptr) return name;
-  std::istringstream folders(search_path);
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (fs::path path = fs::path(folder) / name; access(path.c_str(), X_OK) == 0) return path;
-  }
-  return name;
-}
-
-bool is_statically_linked(const fs::path& program) {
-  std::ifstream file(program, std::ios::binary);
-  const auto read = [&](auto& into) {
-    return file.read(reinterpret_cast<char*>(&into), sizeof into).good();
-  };
-  ElfW(Ehdr) header{};
-  if (!read(header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return false;
-  file.seekg(static_cast<std::streamoff>(header.e_phoff));
-  for (unsigned i = 0; i < header.e_phnum; ++i) {
-    if (ElfW(Phdr) segment{}; !read(segment) || segment.p_type == PT_INTERP) return false;
-  }
-  return true;
-}
-
-// Why the loader will leave Weir out of this program, or null.
-const char* obstacle_in(const fs::path& program) {
-  struct stat file {};
-  if (stat(program.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return nullptr;
-  if (((file.st_mode & S_ISUID) != 0 && file.st_uid != getuid()) ||
-      ((file.st_mode & S_ISGID) != 0 && file.st_gid != getgid())) {
-    return "changes its user or group, so its own sockets stay TCP; start weir as that user";
-  }
-  return is_statically_linked(program)
-             ? "is statically linked, so its own sockets stay TCP; use a dynamically linked build"
-             : nullptr;
 }
 
 }  // namespace
@@ -119,15 +77,18 @@ int run_program(const RunCommand& command) {
     throw std::runtime_error(fmt::format(
         "cannot find {} in ../lib from this command; install both with tools/install", kLibrary));
   }
-  preload(*library);
+  add_preload(*library);
   for (const auto& [name, value] : command.variables) setenv(name.c_str(), value.c_str(), 1);
   const settings::Settings chosen = settle_variables();
+  if (chosen.require_rdma && chosen.has_bad_rules) return kCannotExecute;
 
   const std::string& name = command.words.front();
-  if (chosen.require_rdma || !chosen.log.empty()) {
-    if (const char* obstacle = obstacle_in(find_program(name))) {
-      settings::warn(settings::as_one_line(fmt::format("{} {}", name, obstacle)));
+  if (chosen.require_rdma) {
+    if (preload::refuse_if_out_of_reach(preload::find_program(name.c_str()).data())) {
+      return kCannotExecute;
     }
+  } else if (!chosen.log.empty()) {
+    preload::warn_if_out_of_reach(preload::find_program(name.c_str()).data());
   }
 
   std::vector<char*> arguments;

@@ -1,5 +1,6 @@
 #include <netinet/in.h>
 
+#include "core/settings/settings.h"
 #include "core/socket/errors.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/dispatch.h"
@@ -18,6 +19,12 @@ bool is_tcp(int domain, int type, int protocol) {
          (protocol == 0 || protocol == IPPROTO_TCP);
 }
 
+bool is_rdma_required() {
+  if (is_inside()) return false;
+  const Inside inside;
+  return settings::current().require_rdma;
+}
+
 template <typename Call>
 auto with_socket(int fd, Call call) -> decltype(call(std::declval<Socket&>())) {
   const table::Reference file = table::find(fd);
@@ -31,8 +38,13 @@ auto with_socket(int fd, Call call) -> decltype(call(std::declval<Socket&>())) {
 int socket(int domain, int type, int protocol, Paths paths) {
   const bool needs_rdma = paths == Paths::kRdmaOnly;
   if (!is_tcp(domain, type, protocol)) {
-    if (!needs_rdma) return libc::socket(domain, type, protocol);
+    // Refused multipath, a program turns to plain TCP, which RDMA can carry.
+    const bool evades_rdma = protocol == IPPROTO_MPTCP && is_rdma_required();
+    if (!needs_rdma && !evades_rdma) return libc::socket(domain, type, protocol);
     return to_libc(domain == AF_INET || domain == AF_INET6 ? -EPROTONOSUPPORT : -EAFNOSUPPORT);
+  }
+  if (!needs_rdma && is_rdma_required() && settings::current().has_bad_rules) {
+    return to_libc(-EINVAL);
   }
   const bool is_tracked = !is_inside() && (needs_rdma || may_accelerate());
   const int fd = libc::socket(domain, type, protocol);

@@ -13,11 +13,28 @@ weir_library(
             "*.cc",
             "*.h",
         ],
-        exclude = ["*_test.cc"],
+        exclude = [
+            "*_test.cc",
+            "reach.*",
+        ],
     ),
     copts = ["-U_FORTIFY_SOURCE"],
-    deps = ["//tools/posix"],
+    deps = [
+        ":reach",
+        "//core/settings",
+        "//tools/posix",
+    ],
     alwayslink = True,
+)
+
+weir_library(
+    name = "reach",
+    srcs = ["reach.cc"],
+    hdrs = ["reach.h"],
+    deps = [
+        "//core/settings",
+        "//tools/bazel:fmt",
+    ],
 )
 
 weir_binary(

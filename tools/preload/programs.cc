@@ -2,19 +2,19 @@
 #include <alloca.h>
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <cerrno>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
-#include <string>
 #include <string_view>
 
+#include "core/settings/settings.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/preload/export.h"
+#include "tools/preload/reach.h"
 
 namespace weir::preload {
 namespace {
@@ -32,27 +32,29 @@ WEIR_LIBC(posix_spawn, int(pid_t*, const char*, Actions, Attributes, Words, Word
 WEIR_LIBC(posix_spawnp, int(pid_t*, const char*, Actions, Attributes, Words, Words));
 WEIR_LIBC(system, int(const char*));
 
-bool is_program(const char* path, int folder = AT_FDCWD, int flags = 0) {
-  struct stat status {};
-  return path != nullptr && fstatat(folder, path, &status, flags) == 0 && S_ISREG(status.st_mode) &&
-         faccessat(folder, path, X_OK, flags | AT_EACCESS) == 0;
-}
-
-bool is_in_path(std::string_view name) {
-  if (name.find('/') != std::string_view::npos) return is_program(std::string(name).c_str());
-  const char* const variable = std::getenv("PATH");
-  const std::string_view path = variable != nullptr ? variable : "/bin:/usr/bin";
-  for (std::size_t start = 0, end = 0; start <= path.size(); start = end + 1) {
-    end = std::min(path.find(':', start), path.size());
-    std::string candidate(end == start ? "." : path.substr(start, end - start));
-    if (is_program(candidate.append("/").append(name).c_str())) return true;
+// The new program's environment decides, so a script can exempt one command. This refuses a program
+// that would use TCP although that environment requires RDMA.
+template <typename Find>
+bool refuse(const Find& find, Words environment) {
+  constexpr std::string_view kPrefix = "WEIR_REQUIRE_RDMA=";
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const std::string_view entry = *environment;
+    if (!entry.starts_with(kPrefix)) continue;
+    return settings::requires_rdma(entry.substr(kPrefix.size())) &&
+           refuse_if_out_of_reach(find().data());
   }
   return false;
 }
 
-// The child of a real vfork() comes here too, and must not allocate.
-template <typename Check, typename Exec>
-int execute(const Check& will_succeed, const Exec& exec) {
+// `find` gives the program's Path. The child of a real vfork() comes here too, and must not
+// allocate.
+template <typename Find, typename Exec>
+int execute(const Find& find, Words environment, const Exec& exec) {
+  if (refuse(find, environment)) {
+    errno = EPERM;
+    return -1;
+  }
+  const auto will_succeed = [&] { return is_program(find().data()); };
   return posix::execute(std::cref(will_succeed), std::cref(exec));
 }
 
@@ -73,21 +75,21 @@ int with_list(const char* first, va_list rest, Exec exec) {
 }  // namespace
 
 WEIR_EXPORT(int, execve, (const char* path, Words arguments, Words environment)) {
-  return execute([=] { return is_program(path); },
+  return execute([=] { return path_at(AT_FDCWD, path); }, environment,
                  [=] { return execve(path, arguments, environment); });
 }
 WEIR_EXPORT(int, execvpe, (const char* name, Words arguments, Words environment)) {
-  return execute([=] { return is_in_path(name); },
+  return execute([=] { return find_program(name); }, environment,
                  [=] { return execvpe(name, arguments, environment); });
 }
 WEIR_EXPORT(int, execveat,
             (int folder, const char* path, Words arguments, Words environment, int flags)) {
-  return execute([=] { return is_program(path, folder, flags); },
+  return execute([=] { return path_at(folder, path); }, environment,
                  [=] { return execveat(folder, path, arguments, environment, flags); });
 }
 // The descriptor may be one that closes on exec, but it is not one of Weir's.
 WEIR_EXPORT(int, fexecve, (int fd, Words arguments, Words environment)) {
-  return execute([=] { return is_program("", fd, AT_EMPTY_PATH); },
+  return execute([=] { return path_at(fd, ""); }, environment,
                  [=] { return fexecve(fd, arguments, environment); });
 }
 WEIR_EXPORT(int, execv, (const char* path, Words arguments)) {
@@ -126,12 +128,14 @@ WEIR_EXPORT(int, execle, (const char* path, const char* first, ...)) {
 WEIR_EXPORT(int, posix_spawn,
             (pid_t * child, const char* path, Actions actions, Attributes attributes,
              Words arguments, Words environment)) {
+  if (refuse([=] { return path_at(AT_FDCWD, path); }, environment)) return EPERM;
   posix::share_for_spawn(actions != nullptr);
   return posix_spawn(child, path, actions, attributes, arguments, environment);
 }
 WEIR_EXPORT(int, posix_spawnp,
             (pid_t * child, const char* name, Actions actions, Attributes attributes,
              Words arguments, Words environment)) {
+  if (refuse([=] { return find_program(name); }, environment)) return EPERM;
   posix::share_for_spawn(actions != nullptr);
   return posix_spawnp(child, name, actions, attributes, arguments, environment);
 }
