@@ -25,13 +25,6 @@ Address from_raw(const Raw& given) {
   return address ? *address : Address{};
 }
 
-Address ask(int (*call)(int, sockaddr*, socklen_t*), int fd) {
-  sockaddr_in6 answer{};
-  socklen_t length = sizeof answer;
-  call(fd, reinterpret_cast<sockaddr*>(&answer), &length);
-  return from_raw(answer);
-}
-
 }  // namespace
 
 Address unmapped(const Address& address) {
@@ -60,9 +53,12 @@ Address in_family(const Address& address, int family) {
   return from_raw(v6).with_port(address.port());
 }
 
-Address local_address_of(int fd) { return ask(libc::getsockname, fd); }
-
-Address peer_address_of(int fd) { return ask(libc::getpeername, fd); }
+Address local_address_of(int fd) {
+  sockaddr_in6 answer{};
+  socklen_t length = sizeof answer;
+  libc::getsockname(fd, reinterpret_cast<sockaddr*>(&answer), &length);
+  return from_raw(answer);
+}
 
 // Connecting a datagram socket looks up the route and sends nothing.
 Address source_for(const Address& peer) {

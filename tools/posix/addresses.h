@@ -16,9 +16,8 @@ struct Ends {
 Address unmapped(const Address& address);
 Address in_family(const Address& address, int family);
 
-// The kernel's answers, or Address{}.
+// The kernel's answer, or Address{}.
 Address local_address_of(int fd);
-Address peer_address_of(int fd);
 
 // The address from which this host reaches `peer`.
 Address source_for(const Address& peer);
