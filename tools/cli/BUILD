@@ -103,7 +103,7 @@ weir_library(
         ":simulated_pair",
         "//core/settings:units",
         "//tools/bazel:fmt",
-        "//tools/bench:benchmark",
+        "//tools/bench/harness:weir_bench",
     ],
 )
 

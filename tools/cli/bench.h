@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/bench/benchmark.h"
+#include "tools/bench/harness/weir_bench.h"
 #include "tools/cli/endpoint.h"
 #include "tools/cli/simulated_pair.h"
 

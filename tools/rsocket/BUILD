@@ -10,7 +10,7 @@ weir_library(
         "options.cc",
     ],
     hdrs = ["repoll.h"],
-    visibility = ["//tools/bench/comparison/contenders:__pkg__"],
+    visibility = ["//tools/bench/contenders:__pkg__"],
     deps = [
         "//core/settings",
         "//tools/posix",

@@ -8,6 +8,7 @@ weir_library(
     deps = [
         "//backends/sim:cluster",
         "//tools/bazel:fmt",
+        "//tools/bench/harness",
     ],
 )
 

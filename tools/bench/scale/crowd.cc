@@ -11,8 +11,9 @@
 #include <stdexcept>
 
 #include "backends/sim/cluster.h"
+#include "tools/bench/harness/times.h"
 
-namespace weir::scale {
+namespace weir::bench {
 namespace {
 
 constexpr double kTolerance = 1.2;
@@ -96,8 +97,7 @@ class Client {
       exchange(sockets_.front());
       time = stack_.now() - start;
     }
-    std::ranges::sort(times);
-    return times[count / 2];
+    return Times(std::move(times)).percentile(50);
   }
 
   Stack& stack_;
@@ -172,4 +172,4 @@ std::vector<std::string> shortfalls(std::span<const Census> censuses) {
   return lines;
 }
 
-}  // namespace weir::scale
+}  // namespace weir::bench

@@ -8,7 +8,7 @@
 
 #include "weir/options.h"
 
-namespace weir::scale {
+namespace weir::bench {
 
 // Taken when that many connections are open. Costs are totals, for both hosts.
 struct Census {
@@ -34,4 +34,4 @@ std::vector<Census> gather_crowd(std::span<const std::size_t> counts);
 // the first census's. CPU times depend on the machine's load, and are not judged.
 std::vector<std::string> shortfalls(std::span<const Census> censuses);
 
-}  // namespace weir::scale
+}  // namespace weir::bench

@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace weir::scale {
+namespace weir::bench {
 namespace {
 
 using testing::ElementsAre;
@@ -34,4 +34,4 @@ TEST(Crowd, ASquareLawAndASlowerRoundTripFallShort) {
 }
 
 }  // namespace
-}  // namespace weir::scale
+}  // namespace weir::bench

@@ -28,7 +28,7 @@ weir_library(
         "//core/settings:units",
         "//sim:parameters",
         "//tools/bazel:fmt",
-        "//tools/bench:benchmark",
+        "//tools/bench/harness:weir_bench",
         "//tools/cli:simulated_pair",
         "//tools/model/calibration",
         "//tools/model/calibration:reports",

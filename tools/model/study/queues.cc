@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "tools/bench/benchmark.h"
+#include "tools/bench/harness/weir_bench.h"
 #include "tools/cli/simulated_pair.h"
 #include "tools/model/study/study.h"
 #include "tools/model/study/traffic.h"

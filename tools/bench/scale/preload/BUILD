@@ -4,18 +4,15 @@ load("//tools/bazel:rules.bzl", "weir_binary")
 
 weir_binary(
     name = "crowd",
-    srcs = [
-        "crowd.cc",
-        "plain.h",
+    srcs = ["crowd.cc"],
+    deps = [
+        "//backends/linux:child",
+        "//tools/bench/harness",
     ],
-    deps = ["//tools/bazel:fmt"],
 )
 
 weir_binary(
     name = "calls",
-    srcs = [
-        "calls.cc",
-        "plain.h",
-    ],
-    deps = ["//tools/bazel:fmt"],
+    srcs = ["calls.cc"],
+    deps = ["//tools/bench/harness"],
 )

@@ -12,14 +12,15 @@
 #include <array>
 #include <string_view>
 
-#include "tools/bench/scale/preload/plain.h"
+#include "tools/bench/harness/posix.h"
+#include "tools/bench/harness/rounds.h"
 
-namespace weir::scale {
+namespace weir::bench {
 namespace {
 
 struct Connection {
-  sockaddr_in address{};
-  int listener = listen_at("127.0.0.1", address);
+  sockaddr_in address = address_of("127.0.0.1");
+  int listener = listen_at(address);
   int client = connect_to(address);
   int server = MUST(accept(listener, nullptr, nullptr));
 };
@@ -47,18 +48,19 @@ void compare(const char* name, Function* preloaded, Arguments... arguments) {
   constexpr int kBatches = 2001;
   constexpr int kCalls = 200;
   auto* const own = reinterpret_cast<Function*>(dlsym(dlopen("libc.so.6", RTLD_NOW), name));
-  const auto nanoseconds = [&](Function* function) {
-    return 1e9 / kCalls * seconds_for([&] {
-             for (int i = 0; i < kCalls; ++i) MUST(function(arguments...));
-           });
+  const auto batch = [&](Function* function) {
+    Clock clock;
+    const Duration time = time_of(clock, [&] {
+      for (int i = 0; i < kCalls; ++i) MUST(function(arguments...));
+    });
+    return Figures{{"ns", static_cast<double>(time.count()) / kCalls}};
   };
-  std::vector<double> plain;
-  std::vector<double> added;
-  for (int batch = 0; batch < kBatches; ++batch) {
-    plain.push_back(nanoseconds(own));
-    added.push_back(nanoseconds(preloaded) - plain.back());
-  }
-  fmt::print("{:<12}{:>8.1f}{:>8.1f}\n", name, median(plain), median(added));
+  Rounds rounds;
+  rounds.take(kBatches, {{"libc", [&] { return batch(own); }},
+                         {"preload", [&] { return batch(preloaded); }}});
+  rounds.derive("added", "ns", "libc", std::minus());
+  fmt::print("{:<12}{:>8.1f}{:>8.1f}\n", name, rounds.median("libc", "ns"),
+             rounds.median("preload", "added"));
 }
 
 void call_on_others() {
@@ -84,11 +86,11 @@ void call_on_others() {
 }
 
 }  // namespace
-}  // namespace weir::scale
+}  // namespace weir::bench
 
 int main(int count, char** arguments) {
   const std::string_view what = count == 2 ? arguments[1] : "";
   if (what != "sockets" && what != "others") errx(2, "give one word: sockets or others");
-  const weir::scale::Connection connection;  // For both, so that the preload is at work.
-  what == "sockets" ? weir::scale::call_on_sockets(connection) : weir::scale::call_on_others();
+  const weir::bench::Connection connection;  // For both, so that the preload is at work.
+  what == "sockets" ? weir::bench::call_on_sockets(connection) : weir::bench::call_on_others();
 }

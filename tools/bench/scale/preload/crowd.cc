@@ -4,23 +4,23 @@
 // what they cost as JSON. With ROUNDS it goes on to compare the latency of one of them, through
 // epoll, with that of a lone connection between two other processes, and to measure idling.
 #include <fmt/core.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <charconv>
-#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <optional>
 #include <string>
 #include <thread>
-#include <utility>
+#include <vector>
 
-#include "tools/bench/scale/preload/plain.h"
+#include "backends/linux/child.h"
+#include "tools/bench/harness/posix.h"
+#include "tools/bench/harness/rounds.h"
 
-namespace weir::scale {
+namespace weir::bench {
 namespace {
 
 namespace fs = std::filesystem;
@@ -83,13 +83,13 @@ struct Line {
 // Each end opens as many connections as it is told, until that is none.
 
 void serve(const Line& line, const char* host) {
-  sockaddr_in address{};
-  const int listener = listen_at(host, address);
+  sockaddr_in address = address_of(host);
+  const int listener = listen_at(address);
   line.tell(address);
   std::vector<int> sockets;
   while (const int count = line.hear<int>()) {
     for (int i = 0; i < count; ++i) {
-      sockets.push_back(without_delay(MUST(accept(listener, nullptr, nullptr))));
+      sockets.push_back(accept_from(listener));
       send_message(sockets.back(), receive_message(sockets.back()));
     }
   }
@@ -101,18 +101,18 @@ void serve(const Line& line, const char* host) {
 }
 
 void call(const Line& line, const sockaddr_in& address) {
+  Clock clock;
   std::vector<int> sockets;
   while (const int count = line.hear<int>()) {
-    line.tell(seconds_for([&] {
+    line.tell(time_of(clock, [&] {
       for (int i = 0; i < count; ++i) round_trip(sockets.emplace_back(connect_to(address)), -1, i);
     }));
   }
   const int set = set_of(sockets);
   for (;;) {
-    std::vector<double> times(line.hear<std::size_t>());
     int number = 0;
-    for (double& time : times) time = seconds_for([&] { round_trip(sockets[0], set, ++number); });
-    line.tell(median(times));
+    const auto trip = [&] { round_trip(sockets[0], set, ++number); };
+    line.tell(time_each(line.hear<std::size_t>(), clock, trip).percentile(50));
   }
 }
 
@@ -122,32 +122,22 @@ struct Footprint {
   double descriptors = 0;
 };
 
-class Child {
+// A process that is measured.
+class Subject {
  public:
   template <typename Body>
-  explicit Child(Body body) {
+  explicit Subject(Body body) {
     std::array<int, 2> down{};
     std::array<int, 2> up{};
     MUST(pipe(down.data()));
     MUST(pipe(up.data()));
-    pid_ = MUST(fork());
-    if (pid_ == 0) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      body(Line{down[0], up[1]});
-    }
+    pid_ = child_.emplace([&] { body(Line{down[0], up[1]}); }, os::Streams{}).pid();
     close(down[0]);
     close(up[1]);
     line = {up[0], down[1]};
   }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child() { stop(); }
 
-  void stop() {
-    if (pid_ == 0) return;
-    kill(pid_, SIGKILL);
-    waitpid(std::exchange(pid_, 0), nullptr, 0);
-  }
+  void stop() { child_.reset(); }
 
   [[nodiscard]] Footprint footprint() const {
     const auto descriptors = std::distance(fs::directory_iterator(folder() / "fd"), {});
@@ -179,6 +169,7 @@ class Child {
     return figure;
   }
 
+  std::optional<os::Child> child_;
   pid_t pid_;
 };
 
@@ -195,37 +186,37 @@ struct Pair {
   Pair& operator=(const Pair&) = delete;
   ~Pair() { server.stop(); }  // First, as it would complain of its client's end.
 
-  // Returns the seconds that it took. After none, both ends turn to epoll.
-  double open(int count) const {
+  // Returns how long it took. After none, both ends turn to epoll.
+  Duration open(int count) const {
     server.line.tell(count);
     client.line.tell(count);
-    return count != 0 ? client.line.hear<double>() : 0;
+    return count != 0 ? client.line.hear<Duration>() : Duration{};
   }
 
-  [[nodiscard]] double latency_us() const {
+  [[nodiscard]] Figures latency() const {
     client.line.tell(std::size_t{kTripsPerRound});
-    return client.line.hear<double>() * 1e6;
+    return {{"us", static_cast<double>(client.line.hear<Duration>().count()) / 1e3}};
   }
 
-  Child server;
-  Child client;
+  Subject server;
+  Subject client;
 };
 
 // Each figure is that of the end where it is larger.
 void print_costs(const Pair& pair, int count) {
   const std::array before{pair.server.footprint(), pair.client.footprint()};
   fmt::print(R"("steps": [)");
-  double seconds = 0;
+  std::chrono::duration<double, std::milli> set_up{};
   int opened = 0;
   for (const int total : {count / 4, count / 2, count}) {
-    seconds += pair.open(total - opened);
+    set_up += pair.open(total - opened);
     const std::array after{pair.server.footprint(), pair.client.footprint()};
     const auto each = [&](double Footprint::*part) {
       return std::max(after[0].*part - before[0].*part, after[1].*part - before[1].*part) / total;
     };
     fmt::print(R"({}{{"connections": {}, "set_up_ms": {:.2f}, "registered_kib": {:.1f}, )"
                R"("resident_kib": {:.1f}, "descriptors": {:.2f}}})",
-               opened != 0 ? ", " : "", total, seconds * 1e3 / total,
+               opened != 0 ? ", " : "", total, set_up.count() / total,
                each(&Footprint::registered_kib), each(&Footprint::resident_kib),
                each(&Footprint::descriptors));
     opened = total;
@@ -233,17 +224,14 @@ void print_costs(const Pair& pair, int count) {
   fmt::print("]");
 }
 
-void print_latencies(const Pair& crowded, const Pair& lone, int rounds) {
-  std::vector<double> among;
-  std::vector<double> alone;
-  std::vector<double> ratios;
-  for (int round = 0; round < rounds; ++round) {
-    among.push_back(crowded.latency_us());
-    alone.push_back(lone.latency_us());
-    ratios.push_back(among.back() / alone.back());
-  }
+void print_latencies(const Pair& crowded, const Pair& lone, int count) {
+  Rounds rounds;
+  rounds.take(count, {{"among", [&] { return crowded.latency(); }},
+                      {"alone", [&] { return lone.latency(); }}});
+  rounds.derive("ratio", "us", "alone", std::divides());
   fmt::print(R"(, "round_trip_us": {{"among_them": {:.0f}, "alone": {:.0f}, "ratio": {:.2f}}})",
-             median(among), median(alone), median(ratios));
+             rounds.median("among", "us"), rounds.median("alone", "us"),
+             rounds.median("among", "ratio"));
 }
 
 void print_idling(const Pair& pair) {
@@ -261,10 +249,10 @@ int count_in(std::string_view text) {
 }
 
 }  // namespace
-}  // namespace weir::scale
+}  // namespace weir::bench
 
 int main(int count, char** arguments) {
-  using namespace weir::scale;
+  using namespace weir::bench;
   const int connections = count > 2 ? count_in(arguments[2]) : 0;
   const int rounds = count > 3 ? count_in(arguments[3]) : 0;
   if (connections < 4 || rounds < 0 || count > 4)

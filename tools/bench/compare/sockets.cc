@@ -1,0 +1,238 @@
+// Whole programs on a verbs device: under each preload, on TCP, and beside perftest and rstream.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "tools/bench/compare/places.h"
+
+namespace weir::bench {
+namespace {
+
+using os::Command;
+using os::Program;
+using std::to_string;
+using Kind = Trial::Kind;
+
+constexpr std::uint32_t kBulkBytes = 1 << 20;
+
+// How a program is started so that its sockets go one way.
+struct Carrier {
+  std::string name;
+  Command prefix;
+  bool is_rdma;
+};
+
+// The far end of ssh hands its command to a shell, whatever this end does.
+std::string for_remote_shell(const Command& command) {
+  std::string line;
+  for (const std::string& word : command) {
+    line += " '";
+    for (const char c : word) line += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    line += "'";
+  }
+  return line;
+}
+
+Command with_time_limit(const Command& command) { return Command{"timeout", "300"} + command; }
+
+// Asks until a server is up.
+void await_answer(const Command& question, const std::string& answer) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
+  while (Program(question).wait().out.find(answer) == std::string::npos) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw std::runtime_error(fmt::format("a server did not start: '{}' never printed '{}'",
+                                           fmt::join(question, " "), answer));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+}
+
+// Runs a server and its client, on a new port each time.
+class Hosts {
+ public:
+  explicit Hosts(const Plan& plan) : plan_(plan) {}
+
+  Figures run_trials(const Carrier& carrier, const std::vector<Trial>& trials) {
+    Command arguments{plan_.address, next_port()};
+    for (const Trial& trial : trials) arguments.push_back(trial.text());
+    const std::string program = plan_.programs + "/posix";
+    Program follower(on_server(carrier.prefix + Command{program, "follow"} + arguments), kShown);
+    follower.await_output();
+    const std::string printed = run_client(carrier, Command{program, "lead"} + arguments);
+    follower.finish();
+    return parse_figures(printed);
+  }
+
+  // `output` is what perftest is to print: latency, bandwidth or message_rate. Its ends meet by
+  // TCP, since with --rdma_cm the client can connect a second time before the server listens again.
+  double run_perftest(const std::string& test, std::uint32_t bytes, std::uint32_t count,
+                      const char* output) {
+    const std::string port = next_port();
+    const Command command{"ib_write_" + test,
+                          "--CPU-freq",
+                          fmt::format("--size={}", bytes),
+                          fmt::format("--iters={}", std::max(count, 5U)),
+                          "--port=" + port,
+                          fmt::format("--output={}", output)};
+    Program server(on_server(command));
+    await_answer(on_server({"ss", "-Hltn", "sport = :" + port}), ":" + port);
+    const std::string printed = os::output_of(with_time_limit(command + Command{plan_.address}));
+    server.finish();
+    return std::stod(printed);
+  }
+
+  Figures run_redis(const Carrier& carrier) {
+    const std::string port = next_port();
+    const Command where{"-h", plan_.address, "-p", port};
+    const Command serve{"redis-server",     "--bind", plan_.address, "--port", port, "--save", "",
+                        "--protected-mode", "no",     "--loglevel",  "warning"};
+    Program server(on_server(carrier.prefix + serve), kShown);
+    const Command ask = with_time_limit(Command{"redis-cli"} + where);
+    await_answer(ask + Command{"ping"}, "PONG");
+
+    Figures figures;
+    for (const std::string clients : {"1", "16"}) {
+      const Command gets{"--csv", "-t", "get", "-c", clients, "-n", to_string(plan_.count(3000))};
+      // Its second line is "GET","REQUESTS A SECOND", and more.
+      figures["redis_" + clients] = number_after(
+          R"("GET",")", run_client(carrier, Command{"redis-benchmark"} + where + gets));
+    }
+    os::output_of(ask + Command{"shutdown", "nosave"});
+    server.finish();
+    return figures;
+  }
+
+  // These two give the microseconds for each message.
+
+  double run_rstream(const std::string& test, std::uint32_t bytes, std::uint32_t count) {
+    const bool is_burst = test == "bandwidth";
+    const Command command =
+        Command{"rstream", "-p", next_port(), "-S", to_string(bytes)} +
+        Command{is_burst ? "-C" : "-I", to_string(count), is_burst ? "-I" : "-C", "1"};
+    const std::string printed = run_listener(command, command + Command{"-s", plan_.address});
+    return std::stod(printed.substr(printed.rfind(' ')));  // Its last column.
+  }
+
+  double run_weir_bench(const std::string& test, std::uint32_t bytes, std::uint32_t count) {
+    const Command command{"weir", "bench", "--backend", "verbs", plan_.address + ":" + next_port()};
+    const Command options{"--json", "--test=" + test, fmt::format("--size={}", bytes),
+                          fmt::format("--count={}", count)};
+    return number_after(R"("us_per_message":)",
+                        run_listener(command + Command{"--listen"}, command + options));
+  }
+
+ private:
+  static constexpr Program::Errors kShown = Program::Errors::kShown;
+
+  std::string next_port() { return to_string(++port_); }
+
+  [[nodiscard]] Command on_server(const Command& command) const {
+    if (plan_.remote.empty()) return with_time_limit(command);
+    return plan_.remote + Command{for_remote_shell(with_time_limit(command))};
+  }
+
+  // For programs that use RDMA by themselves. Returns what the client printed.
+  [[nodiscard]] std::string run_listener(const Command& server, const Command& client) const {
+    Program listener(on_server(server), kShown);
+    await_answer(on_server({"rdma", "resource", "show", "cm_id", "state", "LISTEN"}),
+                 fmt::format(":{}", port_));
+    std::string printed = os::output_of(with_time_limit(client));
+    listener.finish();
+    return printed;
+  }
+
+  // A preload that fell back to TCP would give figures all the same.
+  [[nodiscard]] std::string run_client(const Carrier& carrier, const Command& command) const {
+    const auto tcp_sockets = [this] {
+      const std::string filter = fmt::format("sport = :{0} or dport = :{0}", port_);
+      return std::ranges::count(os::output_of({"ss", "-Htn", "state", "connected", filter}), '\n');
+    };
+    const auto before = tcp_sockets();
+    std::string printed = os::output_of(with_time_limit(carrier.prefix + command));
+    if (carrier.is_rdma && tcp_sockets() > before) {
+      throw std::runtime_error(carrier.name + " went by TCP; run 'weir doctor' on both hosts");
+    }
+    return printed;
+  }
+
+  const Plan& plan_;
+  int port_ = 17'000;
+};
+
+}  // namespace
+
+Report compare_rstream(const Plan& plan) {
+  Hosts hosts(plan);
+  const auto contender = [&](const char* name, auto run) {
+    const auto all = [&, run] {
+      return Figures{{"latency_64", (hosts.*run)("latency", 64, plan.count(100'000))},
+                     {"rate_64", 1e6 / (hosts.*run)("bandwidth", 64, plan.count(100'000))},
+                     {"bulk", 1e6 / (hosts.*run)("bandwidth", kBulkBytes, plan.count(100))}};
+    };
+    return Contender{name, all};
+  };
+  Section section{"weir bench and rstream, with rstream's sizes, counts and method",
+                  {"rstream"},
+                  {{"latency_64", "64 B latency, us", 1, 1},
+                   {"rate_64", "64 B messages/s"},
+                   {"bulk", "1 MiB throughput, Mb/s", kBulkBytes * 8 / 1e6}}};
+  section.rounds.take(plan.rounds, {contender(kWeir, &Hosts::run_weir_bench),
+                                    contender("rstream", &Hosts::run_rstream)});
+  return {"Soft-RoCE under emulation", {section}};
+}
+
+Report compare_sockets(const Plan& plan, const std::string& label) {
+  const Carrier weir{
+      kWeir, {"env", "WEIR_REQUIRE_RDMA=1", "LD_PRELOAD=" + plan.weir_preload}, true};
+  const Carrier rsockets{"rsockets", {"env", "LD_PRELOAD=" + plan.rsockets_preload}, true};
+  const Carrier tcp{"tcp", {}, false};
+
+  // An emulated device is a hundred times slower than a real one.
+  const bool is_one_host = plan.remote.empty();
+  const auto count = [&](std::uint32_t few) { return plan.count(is_one_host ? few : 100 * few); };
+  std::vector<Trial> trials{{"rate_64", Kind::kStream, 64, 64, count(1000), true},
+                            {"round_trip_64", Kind::kRoundTrip, 64, 1, count(5000)},
+                            {"waiting_round_trip_64", Kind::kRoundTrip, 64, 1, count(2000), true},
+                            {"bulk", Kind::kStream, kBulkBytes, 1, count(40), true},
+                            {"connections", Kind::kConnect, 4, 1, plan.count(60)}};
+  if (is_one_host) {  // These need one clock.
+    trials.push_back({"tail_10", Kind::kTail, 64, 10, plan.count(30)});
+    trials.push_back({"tail_1000", Kind::kTail, 64, 1000, plan.count(15)});
+  }
+
+  Hosts hosts(plan);
+  const auto program = [&](const Carrier& carrier) {
+    return Contender{carrier.name, [&] { return hosts.run_trials(carrier, trials); }};
+  };
+  const auto floor = [&] {
+    Figures figures = measure_wake_up("wake_up");
+    figures["rate_64"] = 1e6 * hosts.run_perftest("bw", 64, count(20'000), "message_rate");
+    figures["round_trip_64_p50"] = 2e3 * hosts.run_perftest("lat", 64, count(5000), "latency");
+    figures["bulk"] = hosts.run_perftest("bw", kBulkBytes, count(40), "bandwidth");  // In MiB/s.
+    return figures;
+  };
+  Section plain{"One POSIX program, with TCP_NODELAY",
+                {"rsockets", "floor"},
+                {{"rate_64", "64-byte messages, thousand/s", 1e-3},
+                 {"round_trip_64_p50", "64-byte round trip, spinning, p50 us", 1e-3, 1},
+                 {"round_trip_64_p99", "p99 us", 1e-3, 1},
+                 {"waiting_round_trip_64_p50", "with calls that wait, p50 us", 1e-3, 1},
+                 {"bulk", "1 MiB messages, MiB/s", 1, 1},
+                 {"connections", "connections/s"},
+                 {"tail_10_p50", "last of 10 messages, p50 us", 1e-3},
+                 {"tail_1000_p50", "last of 1,000 messages, p50 us", 1e-3},
+                 {"wake_up", "one thread wake-up, p50 us", 1e-3}}};
+  plain.rounds.take(plan.rounds,
+                    {program(weir), program(rsockets), program(tcp), {"floor", floor}});
+
+  // rsockets' preload cannot run Redis.
+  Section redis{"redis-benchmark, GET",
+                {"tcp"},
+                {{"redis_1", "1 client, requests/s"}, {"redis_16", "16 clients, requests/s"}}};
+  redis.rounds.take(plan.rounds, {{weir.name, [&] { return hosts.run_redis(weir); }},
+                                  {tcp.name, [&] { return hosts.run_redis(tcp); }}});
+  return {label, {plain, redis}};
+}
+
+}  // namespace weir::bench

@@ -1,0 +1,49 @@
+// What a trial sends, and how it is checked.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "tools/bench/harness/trial.h"
+
+namespace weir::bench {
+
+// To compare all of a large message costs as much as one of the copies that are being measured. So
+// a timed pass checks only its ends, and an untimed pass before it checks every byte.
+enum class Check : std::uint8_t { kEveryByte, kEndsOfLarge };
+
+// The bursts of one direction, as both ends know them. Each is a window on the pattern, a little
+// further on than the last, so it costs nothing to make. The window returns after a prime number of
+// steps, so bytes left over from a ring's last lap do not pass for new ones.
+class Bursts {
+ public:
+  explicit Bursts(const Trial& trial);
+
+  ConstBytes next();
+
+  // Throws unless this is the next burst.
+  void verify(ConstBytes burst, Check check);
+
+ private:
+  std::size_t message_bytes_;
+  std::size_t burst_bytes_;
+  std::vector<std::byte> table_;
+  std::size_t step_ = 0;
+};
+
+// Calls pass(bursts, check) twice, and returns what the second gives. The first checks every byte,
+// and warms caches and buffers. Its length does not follow the trial's count, so the difference
+// between two counts is the timed pass's alone.
+template <typename Pass>
+auto in_two_passes(const Trial& trial, Pass pass) {
+  constexpr std::uint64_t kWarmingBytes = 8 << 20;
+  constexpr std::uint64_t kWarmingMessages = 2048;
+  const std::uint64_t messages = std::min(kWarmingBytes / trial.bytes, kWarmingMessages);
+  const std::uint64_t bursts = trial.kind == Trial::Kind::kTail ? 2 : messages / trial.burst + 1;
+  pass(bursts, Check::kEveryByte);
+  return pass(std::uint64_t{trial.count}, Check::kEndsOfLarge);
+}
+
+}  // namespace weir::bench
