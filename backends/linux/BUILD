@@ -7,6 +7,17 @@ package(default_visibility = [
 ])
 
 weir_library(
+    name = "child",
+    srcs = ["child.cc"],
+    hdrs = ["child.h"],
+)
+
+weir_test(
+    name = "child_test",
+    deps = [":child"],
+)
+
+weir_library(
     name = "runtime",
     srcs = [
         "control_group.cc",

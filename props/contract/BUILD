@@ -20,6 +20,7 @@ weir_library(
     copts = UNOPTIMISED,
     deps = [
         "//core/transport",
+        "//props/pattern",
         "//tools/bazel:gtest",
     ],
     alwayslink = True,

@@ -32,7 +32,6 @@ weir_library(
         "spin_lock.h",
     ],
     hdrs = [
-        "pattern.h",
         "quirks.h",
         "threads.h",
         "timing.h",
@@ -74,6 +73,7 @@ weir_test(
     deps = [
         ":rsockets",
         "//backends/verbs",
+        "//props/pattern",
     ],
 )
 
@@ -101,5 +101,6 @@ weir_test(
     deps = [
         ":stand_in",
         "//backends/verbs",
+        "//props/pattern",
     ],
 )

@@ -103,7 +103,7 @@ weir_library(
         ":simulated_pair",
         "//core/settings:units",
         "//tools/bazel:fmt",
-        "//tools/bench:benchmark",
+        "//tools/bench/harness:weir_bench",
     ],
 )
 
@@ -129,8 +129,8 @@ weir_library(
         ":progress_bar",
         ":simulated_pair",
         "//core/settings:units",
+        "//props/pattern",
         "//tools/bazel:fmt",
-        "//tools/bench:pattern",
     ],
 )
 
@@ -142,6 +142,7 @@ weir_library(
     deps = [
         "//core/settings",
         "//tools/bazel:fmt",
+        "//tools/preload:reach",
     ],
 )
 
@@ -174,6 +175,7 @@ weir_library(
         "//backends/verbs:handles",
         "//core/settings",
         "//core/settings:units",
+        "//props/pattern",
         "//tools/bazel:fmt",
     ],
 )
