@@ -15,7 +15,8 @@ class IomapTest : public TwoHosts {
   void with_connection(const std::function<void(Connection& mapper, Connection& writer)>& test) {
     simulation().spawn(server_, "both ends", [&] {
       Progress progress(simulation().transport(server_), simulation().runtime(server_));
-      const Settings settings{{.send_buffer_bytes = 50, .receive_queue_size = 8}, 2};
+      const Settings settings{.options = {.send_buffer_bytes = 50, .receive_queue_size = 8},
+                              .iomap_slots = 2};
       const auto port = ListeningPort::listen(progress, address_, settings, 1).value();
       const auto mapper = Connection::connect(progress, address_, {}).value();
       const auto writer = blocking::accept(*port).value();
