@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/transport/assert.h"
@@ -30,6 +31,9 @@ class Pattern {
     WEIR_ASSERT(period_ + length <= table_.size());
     return {&table_[offset < period_ ? offset : offset % period_], length};
   }
+
+  // A period, and then the longest piece.
+  [[nodiscard]] std::vector<std::byte> table() && { return std::move(table_); }
 
  private:
   std::size_t period_;

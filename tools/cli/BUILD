@@ -211,7 +211,7 @@ weir_library(
     name = "simulated_pair",
     srcs = ["simulated_pair.cc"],
     hdrs = ["simulated_pair.h"],
-    visibility = ["//tools/model/study:__pkg__"],
+    visibility = ["//tools:__subpackages__"],
     deps = ["//backends/sim:cluster"],
 )
 

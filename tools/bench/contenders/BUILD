@@ -72,8 +72,8 @@ weir_binary(
     srcs = ["simulated_main.cc"],
     deps = [
         ":ends",
-        "//backends/sim:cluster",
         "//backends/sim:rig",
         "//tools/bench/harness:weir_end",
+        "//tools/cli:simulated_pair",
     ],
 )

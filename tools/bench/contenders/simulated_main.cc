@@ -1,13 +1,12 @@
 // Both ends on the modeled adapter. Arguments: weir|floor TRIAL...
 #include <cstring>
-#include <optional>
 
-#include "backends/sim/cluster.h"
 #include "backends/sim/rig.h"
 #include "tools/bench/contenders/bare_end.h"
 #include "tools/bench/contenders/program.h"
 #include "tools/bench/harness/two_ends.h"
 #include "tools/bench/harness/weir_end.h"
+#include "tools/cli/simulated_pair.h"
 
 namespace weir::bench {
 namespace {
@@ -80,24 +79,17 @@ Figures run_floor(const Trial& trial) {
 }
 
 Figures run_weir(const Trial& trial) {
-  sim::Cluster cluster({});
-  const Address address = Address::parse("192.0.2.1:7471").value();
-  const sim::HostId server = cluster.add_host("192.0.2.1");
-  const sim::HostId client = cluster.add_host("192.0.2.2");
-
   Figures figures;
-  cluster.spawn(server, "follower", [&](Stack& stack) {
-    WeirEnd end(stack.listen(address).value().accept().value());
-    SimulatedClock clock(cluster.simulation(), server);
+  const auto leader = [&](Stack& stack, Socket& socket) {
+    WeirEnd<Socket&> end(socket);
+    StackClock clock(stack);
+    figures = lead(end, clock, trial);
+  };
+  cli::run_pair({}, leader, [&](Stack& stack, Socket& socket) {
+    WeirEnd<Socket&> end(socket);
+    StackClock clock(stack);
     follow(end, clock, trial);
   });
-  cluster.spawn(client, "leader", [&](Stack& stack) {
-    WeirEnd end(stack.connect(address).value());
-    SimulatedClock clock(cluster.simulation(), client);
-    figures = lead(end, clock, trial);
-  });
-  const sim::Outcome outcome = cluster.simulation().run();
-  if (!outcome.finished()) throw std::runtime_error(outcome.report);
   return figures;
 }
 

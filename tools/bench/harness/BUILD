@@ -64,6 +64,6 @@ weir_test(
     deps = [
         ":report",
         ":weir_bench",
-        "//backends/sim:world",
+        "//tools/cli:simulated_pair",
     ],
 )

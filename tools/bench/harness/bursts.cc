@@ -3,8 +3,6 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "props/pattern/pattern.h"
-
 namespace weir::bench {
 namespace {
 
@@ -21,11 +19,22 @@ bool are_equal(ConstBytes one, ConstBytes other) {
 Bursts::Bursts(const Trial& trial)
     : message_bytes_(trial.bytes),
       burst_bytes_(message_bytes_ * trial.burst),
-      table_(props::pattern(burst_bytes_ + kSteps * kStepBytes)) {}
+      step_(kStepBytes),
+      period_(kSteps * kStepBytes),
+      table_(props::pattern(burst_bytes_ + period_)) {}
+
+Bursts::Bursts(std::size_t message_bytes, props::Pattern::Shape shape)
+    : message_bytes_(message_bytes),
+      burst_bytes_(message_bytes),
+      step_(message_bytes),
+      period_(shape.period),
+      table_(props::Pattern(message_bytes, shape).table()) {}
 
 ConstBytes Bursts::next() {
-  if (++step_ == kSteps) step_ = 0;
-  return ConstBytes(table_).subspan(step_ * kStepBytes, burst_bytes_);
+  const ConstBytes burst = ConstBytes(table_).subspan(offset_, burst_bytes_);
+  offset_ += step_;
+  if (offset_ >= period_) offset_ %= period_;
+  return burst;
 }
 
 void Bursts::verify(ConstBytes burst, Check check) {
@@ -40,7 +49,10 @@ void Bursts::verify(ConstBytes burst, Check check) {
       }
     }
   }
-  if (!is_right) throw std::runtime_error("a message arrived with wrong bytes; report a bug");
+  if (!is_right) {
+    throw std::runtime_error(
+        "a message arrived with wrong bytes; check the adapter and the link, or report a bug");
+  }
 }
 
 }  // namespace weir::bench

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "props/pattern/pattern.h"
 #include "tools/bench/harness/trial.h"
 
 namespace weir::bench {
@@ -14,23 +15,32 @@ namespace weir::bench {
 // a timed pass checks only its ends, and an untimed pass before it checks every byte.
 enum class Check : std::uint8_t { kEveryByte, kEndsOfLarge };
 
-// The bursts of one direction, as both ends know them. Each is a window on the pattern, a little
-// further on than the last, so it costs nothing to make. The window returns after a prime number of
-// steps, so bytes left over from a ring's last lap do not pass for new ones.
+// The bursts of one direction, as both ends know them. Each is a window on the pattern, further on
+// than the last, so it costs nothing to make. The window returns after a prime number of steps, so
+// bytes left over from a ring's last lap do not pass for new ones.
 class Bursts {
  public:
+  // The steps are few and short, so that the bytes stay aligned and in the cache.
   explicit Bursts(const Trial& trial);
+
+  // Bursts of one message, each of which begins where the last ended.
+  Bursts(std::size_t message_bytes, props::Pattern::Shape shape);
 
   ConstBytes next();
 
   // Throws unless this is the next burst.
   void verify(ConstBytes burst, Check check);
 
+  [[nodiscard]] std::size_t message_bytes() const { return message_bytes_; }
+  [[nodiscard]] std::size_t burst_bytes() const { return burst_bytes_; }
+
  private:
   std::size_t message_bytes_;
   std::size_t burst_bytes_;
+  std::size_t step_;
+  std::size_t period_;
+  std::size_t offset_ = 0;  // Below period_.
   std::vector<std::byte> table_;
-  std::size_t step_ = 0;
 };
 
 // Calls pass(bursts, check) twice, and returns what the second gives. The first checks every byte,

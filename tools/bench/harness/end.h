@@ -25,13 +25,11 @@ class End {
   virtual std::size_t receive(Bytes room) = 0;
 };
 
-template <typename AnyEnd>
-void send_all(AnyEnd& end, ConstBytes data) {
+inline void send_all(End& end, ConstBytes data) {
   while (!data.empty()) data = data.subspan(end.send(data));
 }
 
-template <typename AnyEnd>
-void receive_all(AnyEnd& end, Bytes room) {
+inline void receive_all(End& end, Bytes room) {
   while (!room.empty()) room = room.subspan(end.receive(room));
 }
 

@@ -4,12 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <stdexcept>
-#include <vector>
 
-#include "props/pattern/pattern.h"
-#include "tools/bench/harness/times.h"
+#include "tools/bench/harness/two_ends.h"
 #include "tools/bench/harness/weir_end.h"
 
 namespace weir::bench {
@@ -63,54 +60,7 @@ std::optional<Announcement> await_announcement(Socket& socket) {
   return words;
 }
 
-class StackClock final : public Clock {
- public:
-  explicit StackClock(Stack& stack) : stack_(stack) {}
-
-  Duration now() override { return stack_.now(); }
-  void sleep_for(Duration duration) override { stack_.sleep_for(duration); }
-
- private:
-  Stack& stack_;
-};
-
-// One end's part in a test. A burst may be far larger than memory, so it is one message at a time.
-class Party {
- public:
-  explicit Party(const Test& test)
-      : rounds_(test.kind == Kind::kLatency ? test.count : 1),
-        burst_(test.count / rounds_),
-        pattern_(test.message_bytes, kPatternShape),
-        message_(test.message_bytes) {}
-
-  [[nodiscard]] std::uint32_t rounds() const { return rounds_; }
-
-  void send_burst(WeirEnd<Socket&>& end) {
-    for (std::uint32_t i = 0; i < burst_; ++i) send_all(end, message(sent_++));
-  }
-
-  void receive_burst(WeirEnd<Socket&>& end) {
-    for (std::uint32_t i = 0; i < burst_; ++i) {
-      receive_all(end, message_);
-      if (std::memcmp(message(received_++).data(), message_.data(), message_.size()) != 0) {
-        throw std::runtime_error(
-            "a message arrived with wrong bytes; check the adapter and the link, or report a bug");
-      }
-    }
-  }
-
- private:
-  [[nodiscard]] ConstBytes message(std::uint64_t number) const {
-    return pattern_.at(number * message_.size(), message_.size());
-  }
-
-  std::uint32_t rounds_;
-  std::uint32_t burst_;
-  props::Pattern pattern_;
-  std::vector<std::byte> message_;
-  std::uint64_t sent_ = 0;
-  std::uint64_t received_ = 0;
-};
+std::uint32_t rounds_of(const Test& test) { return test.kind == Kind::kLatency ? test.count : 1; }
 
 }  // namespace
 
@@ -122,15 +72,16 @@ std::uint32_t rstream_count(std::uint32_t message_bytes) {
 }
 
 Measurement measure(Stack& stack, Socket& socket, const Test& test) {
-  Party party(test);
+  Party party({test.message_bytes, kPatternShape});
   announce(socket, test);
   if (await_announcement(socket) != encode(test)) throw std::runtime_error(kStranger);
 
   WeirEnd<Socket&> end(socket, test.blocking);
   StackClock clock(stack);
-  const Times times = time_each(party.rounds(), clock, [&] {
-    party.send_burst(end);
-    party.receive_burst(end);
+  const std::uint32_t burst = test.count / rounds_of(test);
+  const Times times = time_each(rounds_of(test), clock, [&] {
+    for (std::uint32_t i = 0; i < burst; ++i) party.send_burst(end);
+    for (std::uint32_t i = 0; i < burst; ++i) party.receive_burst(end);
   });
   Measurement measurement{.test = test, .elapsed = times.total(), .latency = std::nullopt};
   const auto half = [&](std::size_t percent) { return times.percentile(percent) / 2; };
@@ -141,12 +92,13 @@ Measurement measure(Stack& stack, Socket& socket, const Test& test) {
 void serve(Socket& socket) {
   while (const std::optional<Announcement> words = await_announcement(socket)) {
     const Test test = decode(*words);
-    Party party(test);
+    Party party({test.message_bytes, kPatternShape});
     announce(socket, test);
     WeirEnd<Socket&> end(socket, test.blocking);
-    for (std::uint32_t round = 0; round < party.rounds(); ++round) {
-      party.receive_burst(end);
-      party.send_burst(end);
+    const std::uint32_t burst = test.count / rounds_of(test);
+    for (std::uint32_t round = 0; round < rounds_of(test); ++round) {
+      for (std::uint32_t i = 0; i < burst; ++i) party.receive_burst(end);
+      for (std::uint32_t i = 0; i < burst; ++i) party.send_burst(end);
     }
   }
 }

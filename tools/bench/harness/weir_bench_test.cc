@@ -8,33 +8,19 @@
 #include <random>
 #include <stdexcept>
 
-#include "weir/world.h"
+#include "tools/cli/simulated_pair.h"
 
 namespace weir::bench {
 namespace {
 
 using namespace std::chrono_literals;
+using cli::Role;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-using Role = std::function<void(Stack&, Socket&)>;
-
 constexpr Test kPingPong{.kind = Kind::kLatency, .message_bytes = 64, .count = 100};
 
-void connect(const Role& client, const Role& server) {
-  const Address address = Address::parse("192.0.2.1:7471").value();
-  World world(1);
-  world.host("192.0.2.1").spawn([&](Stack& stack) {
-    Socket socket = stack.listen(address).value().accept().value();
-    server(stack, socket);
-  });
-  world.host("192.0.2.2").spawn([&](Stack& stack) {
-    stack.sleep_for(1ms);
-    Socket socket = stack.connect(address).value();
-    client(stack, socket);
-  });
-  world.run();
-}
+void connect(const Role& client, const Role& server) { cli::run_pair({}, client, server); }
 
 // Both directions carry the same bytes, so an echo is a valid server for a latency test. It lets
 // `tamper` at each piece: 0 is the announcement, and the messages follow.

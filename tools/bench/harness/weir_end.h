@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "tools/bench/harness/end.h"
-#include "weir/socket.h"
+#include "weir/stack.h"
 
 namespace weir::bench {
 
@@ -30,6 +30,17 @@ class WeirEnd final : public End {
   }
 
   Held socket_;
+};
+
+class StackClock final : public Clock {
+ public:
+  explicit StackClock(Stack& stack) : stack_(stack) {}
+
+  Duration now() override { return stack_.now(); }
+  void sleep_for(Duration duration) override { stack_.sleep_for(duration); }
+
+ private:
+  Stack& stack_;
 };
 
 }  // namespace weir::bench

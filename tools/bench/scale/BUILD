@@ -8,7 +8,7 @@ weir_library(
     deps = [
         "//backends/sim:cluster",
         "//tools/bazel:fmt",
-        "//tools/bench/harness",
+        "//tools/bench/harness:weir_end",
     ],
 )
 

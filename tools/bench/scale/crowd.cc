@@ -4,14 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 #include <deque>
 #include <fstream>
 #include <stdexcept>
 
 #include "backends/sim/cluster.h"
-#include "tools/bench/harness/times.h"
+#include "tools/bench/harness/two_ends.h"
+#include "tools/bench/harness/weir_end.h"
 
 namespace weir::bench {
 namespace {
@@ -20,8 +20,6 @@ constexpr double kTolerance = 1.2;
 constexpr std::size_t kRoundTrips = 2000;
 constexpr std::size_t kSleeps = 21;
 constexpr Duration kLongerThanASpin = std::chrono::milliseconds(1);
-
-using Message = std::array<std::size_t, 64 / sizeof(std::size_t)>;
 
 Duration cpu_time() {
   timespec time{};
@@ -36,20 +34,15 @@ std::size_t resident_bytes() {
   return resident_pages * static_cast<std::size_t>(getpagesize());
 }
 
-void send(Socket& socket, const Message& message) {
-  socket.send(std::as_bytes(std::span(message))).value();
-}
-
-Message receive(Socket& socket) {
-  Message message{};
-  socket.receive(std::as_writable_bytes(std::span(message)), {.wait_all = true}).value();
-  return message;
-}
-
 // Follows the client step by step, so it always knows which connection speaks next.
-void serve(Listener& listener, std::span<const std::size_t> counts) {
+void serve(Listener& listener, const Bursts& bursts, std::span<const std::size_t> counts) {
   std::deque<Socket> sockets;
-  const auto echo = [](Socket& socket) { send(socket, receive(socket)); };
+  Party party(bursts);
+  const auto echo = [&](Socket& socket) {
+    WeirEnd<Socket&> end(socket, /*waits=*/true);
+    party.receive_burst(end);
+    party.send_burst(end);
+  };
   for (const std::size_t count : counts) {
     while (sockets.size() < count) echo(sockets.emplace_back(listener.accept().value()));
     for (std::size_t i = 0; i < kSleeps + kRoundTrips; ++i) echo(sockets.front());
@@ -59,7 +52,8 @@ void serve(Listener& listener, std::span<const std::size_t> counts) {
 
 class Client {
  public:
-  Client(Stack& stack, const Address& server) : stack_(stack), server_(server) {}
+  Client(Stack& stack, const Address& server, const Bursts& bursts)
+      : stack_(stack), server_(server), party_(bursts) {}
 
   Census grow_to(std::size_t count) {
     const Duration start = stack_.now();
@@ -83,10 +77,9 @@ class Client {
 
  private:
   void exchange(Socket& socket) {
-    Message message;
-    message.fill(++messages_);
-    send(socket, message);
-    if (receive(socket) != message) throw std::runtime_error("a message came back changed");
+    WeirEnd<Socket&> end(socket, /*waits=*/true);
+    party_.send_burst(end);
+    party_.receive_burst(end);
   }
 
   Duration median_round_trip(std::size_t count, Duration rest) {
@@ -103,7 +96,7 @@ class Client {
   Stack& stack_;
   Address server_;
   std::deque<Socket> sockets_;
-  std::size_t messages_ = 0;
+  Party party_;
   Census census_;
 };
 
@@ -119,10 +112,12 @@ std::vector<Census> gather_crowd(std::span<const std::size_t> counts) {
   sim::Simulation& simulation = cluster.simulation();
   const sim::HostId server = cluster.add_host("192.0.2.1");
   const sim::HostId client = cluster.add_host("192.0.2.2");
+  const Bursts bursts(
+      {.name = {}, .bytes = 64});  // First, as the pattern's memory is no connection's.
   const std::size_t resident_at_first = resident_bytes();
 
   const auto drive = [&](Stack& stack) {
-    Client crowd(stack, address);
+    Client crowd(stack, address, bursts);
     for (const std::size_t count : counts) {
       Census& census = censuses.emplace_back(crowd.grow_to(count));
       census.registered_bytes =
@@ -134,7 +129,7 @@ std::vector<Census> gather_crowd(std::span<const std::size_t> counts) {
   cluster.spawn(server, "server", [&](Stack& stack) {
     Listener listener = stack.listen(address).value();
     cluster.spawn(client, "client", drive);
-    serve(listener, counts);
+    serve(listener, bursts, counts);
   });
 
   const sim::Outcome outcome = simulation.run();
