@@ -20,9 +20,9 @@ struct Incast {
   Counters counters;
 };
 
-// Each sender has a host of its own, and together they send 128 MiB. They start at the same time.
+// Each sender has a host of its own, and together they send 256 MiB. They start at the same time.
 Incast incast(std::size_t senders, const Profile& profile = {}) {
-  constexpr std::size_t kTotalBytes = std::size_t{128} << 20;
+  constexpr std::size_t kTotalBytes = std::size_t{256} << 20;
   constexpr Duration kStart = milliseconds(200);
   const std::vector<std::byte> share(kTotalBytes / senders);
   std::vector<std::byte> buffer(std::size_t{64} << 10);

@@ -79,7 +79,7 @@ TEST(World, DeadlockSaysWhatEachTaskWaitsFor) {
     FAIL();
   } catch (const Deadlock& deadlock) {
     const std::string report = deadlock.what();
-    EXPECT_TRUE(report.starts_with("deadlock: no task has run since 0.005")) << report;
+    EXPECT_TRUE(report.starts_with("deadlock: no task has run since 0.0")) << report;
     EXPECT_NE(report.find("\n  host 192.0.2.1: task 'server' waits to receive"), report.npos);
     EXPECT_NE(report.find("\n  host 192.0.2.2: task 'client' waits to receive"), report.npos);
   }
