@@ -278,6 +278,21 @@ TEST_F(Process, AKilledPeerIsAResetEvenIfItsOwnChildLivesOn) {
   EXPECT_EQ(socket.receive(byte).error().code(), std::errc::connection_reset);
 }
 
+TEST_F(Process, TheKernelKeepsEveryRequestForAStoppedServerWhateverItsBacklog) {
+  const Address stopped = address("192.0.2.1:7472");
+  Child child([&] {
+    const Listener own = stack.listen(stopped, {}, 1).value();
+    return raise(SIGSTOP) == 0;
+  });
+  siginfo_t info{};
+  ASSERT_EQ(waitid(P_ALL, 0, &info, WSTOPPED), 0);
+  std::vector<Socket> clients(5);
+  for (Socket& client : clients) client = stack.start_connect(stopped).value();
+  EXPECT_TRUE(eventually([] {  // The listener has one identifier, and so has each request.
+    return shell("test $(rdma resource show cm_id | grep -c 'src-addr 192.0.2.1:7472') = 6");
+  }));
+}
+
 TEST_F(Process, LoopbackGetsAPlainErrorAndOpensNothingToTheFabric) {
   for (const char* loopback : {"127.0.0.1:7471", "[::1]:7471"}) {
     EXPECT_EQ(stack.listen(address(loopback)).error().code(), std::errc::address_not_available);

@@ -104,3 +104,15 @@ weir_test(
         "//props/pattern",
     ],
 )
+
+weir_test(
+    name = "socket_quirks_test",
+    tags = ["threads"],
+    deps = [
+        ":stand_in",
+        "//backends/linux:runtime",
+        "//backends/verbs:transport",
+        "//core/socket",
+        "//props/pattern",
+    ],
+)

@@ -122,14 +122,12 @@ TEST_F(Backend, AnOverrunFailsTheQueueAndItsQueuePairsAndNoOthers) {
 
 TEST_F(Backend, OnlyARegionThatAsksForItHasRelaxedOrdering) {
   connect();
-  const auto is_relaxed = [](const Result<std::unique_ptr<transport::Region>>& region) {
-    return (rights_of_region(region.value()->local_key()) & IBV_ACCESS_RELAXED_ORDERING) != 0;
-  };
   std::array<std::byte, 8> own{};
-  EXPECT_TRUE(
-      is_relaxed(client_->allocate(8, Access::kRemoteWrite, transport::Ordering::kRelaxed)));
-  EXPECT_FALSE(is_relaxed(client_->allocate(8, Access::kRemoteWrite)));
-  EXPECT_FALSE(is_relaxed(client_->expose(own)));
+  const auto exposed = client_->expose(own).value();
+  const auto strict = client_->allocate(8, Access::kRemoteWrite).value();
+  EXPECT_EQ(regions_with(IBV_ACCESS_RELAXED_ORDERING), 0);
+  const auto relaxed = client_->allocate(8, Access::kLocal, transport::Ordering::kRelaxed).value();
+  EXPECT_EQ(regions_with(IBV_ACCESS_RELAXED_ORDERING), 1);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "props/stand_in/memory.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -40,7 +41,10 @@ bool may_access(const ibv_pd* domain, std::uint32_t key, std::uint64_t address,
          address - slot.start <= slot.length - length;
 }
 
-unsigned rights_of_region(std::uint32_t key) { return slots[key % kSlots].rights; }
+std::ptrdiff_t regions_with(unsigned rights) {
+  const std::scoped_lock lock(slots_mutex);
+  return std::ranges::count_if(slots, [&](const Slot& slot) { return slot.is_taken && (slot.rights & rights) == rights; });
+}
 
 extern "C" {
 

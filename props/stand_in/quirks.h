@@ -84,7 +84,7 @@ inline constexpr std::uint8_t kPathTimeoutExponent = 19;
 
 PathSettings settings_of_queue_pair(std::uint32_t number);
 
-// The ibv_access_flags of a live region.
-unsigned rights_of_region(std::uint32_t key);
+// How many live regions have all of these ibv_access_flags.
+std::ptrdiff_t regions_with(unsigned rights);
 
 }  // namespace weir::stand_in

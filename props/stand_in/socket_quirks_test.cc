@@ -1,0 +1,188 @@
+// The socket layer on the verbs backend, where an adapter or a kernel has a quirk.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <future>
+#include <thread>
+
+#include "backends/linux/runtime.h"
+#include "backends/verbs/transport.h"
+#include "core/socket/progress.h"
+#include "props/pattern/pattern.h"
+#include "props/stand_in/threads.h"
+#include "props/stand_in/vendors.h"
+#include "weir/stack.h"
+
+namespace weir::stand_in {
+namespace {
+
+using namespace std::chrono_literals;
+using Data = std::vector<std::byte>;
+using props::pattern;
+
+constexpr Duration kPatience = 10s;
+
+// Both ends of a connection on a device with those quirks, which last as long as this does.
+class Connection {
+ public:
+  explicit Connection(const Quirks& wanted, const FabricOptions& connectors = {}) : quirks_(wanted) {
+    listener.set_accept_timeout(kPatience);
+    client = stack.connect(listener.local_address(), {}, connectors).value();
+    client.set_send_timeout(kPatience);
+    client.set_receive_timeout(kPatience);
+  }
+
+  Socket accept() {
+    Socket server = listener.accept().value();
+    server.set_receive_timeout(kPatience);
+    return server;
+  }
+
+ private:
+  struct InForce {
+    explicit InForce(const Quirks& wanted) { quirks = wanted; }
+    ~InForce() { quirks = {}; }
+  };
+
+  InForce quirks_;
+  os::Runtime runtime_;
+  verbs::Transport transport_;
+  sockets::Progress progress_{transport_, runtime_, {}};
+
+ public:
+  Stack stack{progress_};
+  Listener listener = stack.listen(Address::parse("127.0.0.1:0").value()).value();
+  Socket client;
+};
+
+Data receive(Socket& socket, std::size_t length) {
+  Data data(length);
+  data.resize(socket.receive(data, {.wait_all = true}).value());
+  return data;
+}
+
+// Sends in pieces of every kind and closes at once, so that the end follows data in one batch.
+void expect_whole_stream(const Quirks& wanted, std::size_t length) {
+  Connection connection(wanted);
+  const Data data = pattern(length);
+  const std::jthread sender([&] {
+    ConstBytes rest = data;
+    for (std::size_t i = 0; !rest.empty(); ++i) {
+      const Result<std::size_t> sent =
+          connection.client.send(rest.first(std::min(piece_length(i), rest.size())));
+      ASSERT_TRUE(sent) << sent.error().message();
+      rest = rest.subspan(*sent);
+    }
+    connection.client.close();
+  });
+  Socket server = connection.accept();
+  EXPECT_TRUE(receive(server, length) == data);
+  EXPECT_EQ(receive(server, 1), Data{});
+}
+
+TEST(SocketQuirks, AStreamArrivesWholeOnEveryFaultyProvider) {
+  for (const Fault& fault : kFaults) {
+    SCOPED_TRACE(fault.name);
+    expect_whole_stream(fault.quirks, 300'007);
+  }
+}
+
+TEST(SocketQuirks, AStreamArrivesWholeOnIwarp) {
+  expect_whole_stream({.vendor_id = kIntel, .link = Link::kIwarp}, 300'007);
+}
+
+TEST(SocketQuirks, OnIwarpACloseLeavesTcpTimeToSendTheTail) {
+  expect_whole_stream({.vendor_id = kIntel, .link = Link::kIwarp, .leaves_bytes_to_tcp = true},
+                      900);
+}
+
+TEST(SocketQuirks, AWriteOfNoBytesHasARealKey) {
+  Connection connection({.refuses_key_zero = true});
+  Socket server = connection.accept();
+  connection.client.send(pattern(10)).value();
+  EXPECT_TRUE(connection.client.drain());
+  EXPECT_TRUE(connection.client.shutdown(Shutdown::kSend));
+  EXPECT_EQ(receive(server, 11), pattern(10));
+}
+
+TEST(SocketQuirks, TheFirstBytesEndAHandshakeWhoseLastMessageWasLost) {
+  Connection connection({.loses_ready_to_use = true});
+  connection.client.send(pattern(10)).value();
+  Socket server = connection.accept();
+  EXPECT_EQ(receive(server, 10), pattern(10));
+}
+
+// Whether drain() vouches for bytes that the peer read before it closed.
+bool drains_after_the_peer_closed(std::uint32_t vendor_id) {
+  constexpr int kChangesOfState = 2 * 4;  // At each end, the last is to the error state.
+  std::atomic<int> changes = 0;
+  std::promise<void> flushed;
+  const auto count = [&](std::string_view name) {
+    if (name == "ibv_modify_qp" && ++changes == kChangesOfState) flushed.set_value();
+  };
+  Connection connection({.vendor_id = vendor_id, .flushes_in_software = true, .before_slow_call = count});
+  Socket server = connection.accept();
+  connection.client.send(pattern(10)).value();
+  EXPECT_EQ(receive(server, 10), pattern(10));
+  server.close();
+  EXPECT_EQ(receive(connection.client, 1), Data{});
+  EXPECT_EQ(flushed.get_future().wait_for(kPatience), std::future_status::ready);
+  return static_cast<bool>(connection.client.drain());
+}
+
+TEST(SocketQuirks, AFlushInSoftwareIsNotTakenForALoss) {
+  EXPECT_TRUE(drains_after_the_peer_closed(kBroadcom));
+  EXPECT_FALSE(drains_after_the_peer_closed(kMellanox));  // So the quirk does bite.
+}
+
+TEST(SocketQuirks, EachEndRegistersTwoRegions) {
+  Connection connection({.vendor_id = kMana});  // With no inline data, it needs scratch memory too.
+  const Socket server = connection.accept();
+  EXPECT_EQ(regions_with(IBV_ACCESS_LOCAL_WRITE), 4);
+  EXPECT_EQ(regions_with(IBV_ACCESS_RELAXED_ORDERING), 0);
+}
+
+TEST(SocketQuirks, RelaxedOrderingIsForOneEndsTwoBuffersAndNotItsTable) {
+  Connection connection({}, {.relaxed_ordering = true});
+  const Socket server = connection.accept();
+  EXPECT_EQ(regions_with(IBV_ACCESS_RELAXED_ORDERING), 2);
+  EXPECT_EQ(regions_with(IBV_ACCESS_REMOTE_WRITE), 3);
+  EXPECT_EQ(regions_with(IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING), 1);
+}
+
+// A reader goes to sleep and is woken, while another connection's `call` stands still.
+void expect_wake_up_during(std::string_view call) {
+  std::atomic<bool> is_armed = false;
+  std::promise<void> entered;
+  std::promise<void> woken;
+  Connection connection({.before_slow_call = [&](std::string_view name) {
+    if (name != call || !is_armed.exchange(false)) return;
+    entered.set_value();
+    EXPECT_EQ(woken.get_future().wait_for(kPatience / 2), std::future_status::ready) << call;
+  }});
+  Socket server = connection.accept();
+  is_armed = true;
+  const std::jthread other([&] {
+    connection.stack.connect(connection.listener.local_address()).value();
+    connection.accept();
+  });
+  entered.get_future().wait();
+  const std::jthread sender([&] {
+    std::this_thread::sleep_for(50ms);
+    connection.client.send(pattern(10)).value();
+  });
+  EXPECT_EQ(receive(server, 10), pattern(10));
+  woken.set_value();
+}
+
+TEST(SocketQuirks, NoStepOfSetUpOrTeardownDelaysAWakeUp) {
+  for (const char* call : {"rdma_resolve_route", "ibv_create_qp", "ibv_reg_mr", "ibv_modify_qp",
+                           "rdma_destroy_id", "ibv_destroy_qp"}) {
+    expect_wake_up_during(call);
+  }
+}
+
+}  // namespace
+}  // namespace weir::stand_in
