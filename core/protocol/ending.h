@@ -29,6 +29,7 @@ class Ending {
 
   [[nodiscard]] bool is_closed() const { return asked_.disconnect; }
   [[nodiscard]] bool output_ended() const { return asked_.shutdown || asked_.disconnect; }
+  [[nodiscard]] bool has_sent_shutdown() const { return sent_.shutdown; }
 
   // Whether the peer has sent all its bytes, and said so.
   [[nodiscard]] bool input_ended() const {

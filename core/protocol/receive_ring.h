@@ -101,11 +101,10 @@ class ReceiveRing {
     return recalled != 0 && (!is_returned || recalled == room());
   }
 
-  // Back to the state after the greeting: the first half of the first memory is advertised.
+  // Back to the first memory, with nothing advertised.
   void restart() {
     WEIR_ASSERT(unread() == 0);
     *this = ReceiveRing(first_);
-    advertise();
   }
 
   // Counts bytes that the peer says it wrote. False unless they fit the buffer that it is filling.

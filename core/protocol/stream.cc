@@ -408,7 +408,7 @@ void Stream::add_update(Poster& poster) {
   if (link_ != Link::kUp) return;  // No credit for receives that the device refused.
   ++counters_->credit_updates_sent;
   Message update{Opcode::kUpdate, receive_credit_.raise()};
-  const bool has_entry = receive_ring_.can_advertise();
+  const bool has_entry = receive_ring_.can_advertise() && !input_ended();
   if (framing_.is_iwarp) update.value |= has_entry ? Message::kWithEntry : Message::kWithoutEntry;
   if (!has_entry) return poster.add(update, false);
   const Entry entry = receive_ring_.advertise(ending_.is_closed() ? nullptr : receive_supply_);
@@ -494,22 +494,22 @@ std::size_t Stream::take_in(std::span<std::byte> room) {
   return bytes;
 }
 
+// rsockets can write behind its SHUTDOWN. A Weir's gives up its buffers, and answers any recall.
+bool Stream::peer_is_done_writing() const {
+  return link_ == Link::kDown || (peer_answers_recalls_ && input_ended());
+}
+
 bool Stream::can_recall_buffers() const {
-  if (link_ == Link::kDown) return true;
+  if (peer_is_done_writing()) return true;
   return peer_answers_recalls_ && status_ && !ending_.is_over() && !receive_ring_.is_recalled();
 }
 
 void Stream::recall_buffers() {
   exchange();
   if (!can_recall_buffers() || unread() != 0) return;
-  if (link_ == Link::kDown) return restart_receive_ring();  // Nobody can write it any more.
+  if (peer_is_done_writing()) return restart_receive_ring();
   if (!has_data_slots() || !send_credit_.can_send()) return;
-  // With no room left and none to be advertised, all has arrived that ever will.
-  if (receive_ring_.room() == 0) {
-    if (input_ended()) restart_receive_ring();
-    return;
-  }
-  if (receive_ring_.room() > Message::kMaxValue) return;
+  if (receive_ring_.room() == 0 || receive_ring_.room() > Message::kMaxValue) return;
   send_credit_.spend();
   post([this](Poster& poster) { poster.add({Opcode::kRecall, receive_ring_.recall()}, false); });
 }
@@ -632,7 +632,9 @@ Status Stream::on_recall(std::uint32_t room) {
 Status Stream::on_return(std::uint32_t value) {
   if (!receive_credit_.spend()) return kCreditOverrun;
   if (value > 1 || !receive_ring_.end_recall(value == 1)) return kBadRecall;
-  if (value == 1) restart_receive_ring();
+  if (value == 0) return {};
+  restart_receive_ring();
+  receive_ring_.advertise();  // The buffer of the greeting, which the peer knows.
   return {};
 }
 

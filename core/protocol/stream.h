@@ -264,6 +264,7 @@ class Stream {
   [[gnu::cold, gnu::noinline]] Status on_iomap(std::uint32_t value);
   [[gnu::cold, gnu::noinline]] Status on_recall(std::uint32_t room);
   [[gnu::cold, gnu::noinline]] Status on_return(std::uint32_t value);
+  [[nodiscard]] bool peer_is_done_writing() const;
   void restart_receive_ring();
   [[gnu::cold, gnu::noinline]] void on_control(Control control);
 
@@ -341,12 +342,14 @@ inline bool Stream::try_to_read(std::span<std::byte> room) {
 }
 
 inline bool Stream::is_update_due() const {
-  return (receive_credit_.is_update_due() || receive_ring_.can_advertise()) && status_ &&
-         !ending_.input_ended() && !ending_.is_over();
+  const bool owes_credit = receive_credit_.is_update_due();
+  // A Weir that has sent its last byte still needs credit for its recalls.
+  return (owes_credit || receive_ring_.can_advertise()) && status_ && !ending_.is_over() &&
+         (!ending_.input_ended() || (owes_credit && peer_answers_recalls_));
 }
 
 inline bool Stream::is_return_due() const {
-  return room_in_recall_ != 0 && status_ && !ending_.is_over();
+  return room_in_recall_ != 0 && status_ && !ending_.is_over() && !ending_.has_sent_shutdown();
 }
 
 [[gnu::always_inline]] inline bool Stream::has_unfinished_work() const {
