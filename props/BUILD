@@ -46,6 +46,13 @@ weir_test(
 )
 
 weir_test(
+    name = "absence",
+    size = "medium",
+    srcs = ["absence_test.cc"],
+    deps = [":property"],
+)
+
+weir_test(
     name = "socket_model",
     size = "medium",
     srcs = ["socket_model_test.cc"],

@@ -25,7 +25,7 @@ TEST(Lifecycle, ConnectionsMayBeginAndEndInAnyWay) {
       .cases = 600,
       .must_reach = {kSelfConnect, kConnectRefused, kConnectAbandoned, kHalfClose,
                      kCloseWithHeldBytes, kExitWithHeldBytes, kReset, kLateEvent,
-                     kTimeOutUnderTraffic},
+                     kTimeOutUnderTraffic, kSharedQueue},
   });
 }
 
@@ -79,7 +79,7 @@ TEST(Faults, ADeadLinkFailsRequestsAndHidesNoData) {
               }
             });
           },
-      .must_reach = {kLinkDown, kFailedCompletion, kErrorCutsWaitAll},
+      .must_reach = {kLinkDown, kFailedCompletion, kErrorCutsWaitAll, kInexactFlush},
   });
 }
 

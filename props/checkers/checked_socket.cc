@@ -39,7 +39,6 @@ class CheckedSocket::Visit {
         start_(socket.host_.monitor.now()),
         call_{socket.ledger_, transfer.bytes, transfer.flags, transfer.timeout} {
     call_.before.output_shut = socket.output_is_shut_;
-    call_.slack = socket.host_.monitor.time_out_slack();
     ++socket_.ledger_.calls;
     socket_.wants_.push_back(&want_);
   }
@@ -49,10 +48,13 @@ class CheckedSocket::Visit {
   ~Visit() {
     --socket_.ledger_.calls;
     std::erase(socket_.wants_, &want_);
+    socket_.host_.idle.busy(socket_.host_.monitor.now());
     if (socket_.host_.is_asleep) socket_.watcher_.left_alone();
   }
 
   const Call& returned() {
+    call_.slack = socket_.host_.monitor.time_out_slack() + socket_.ledger_.kernel_time -
+                  call_.before.kernel_time;
     call_.elapsed = socket_.host_.monitor.now() - start_;
     return call_;
   }
@@ -64,14 +66,16 @@ class CheckedSocket::Visit {
   Call call_;
 };
 
-CheckedSocket::CheckedSocket(Socket socket, Stack& stack, Monitor::Host& host)
+CheckedSocket::CheckedSocket(Socket socket, const Options& asked, Stack& stack, Monitor::Host& host)
     : socket_(std::move(socket)),
       stack_(stack),
       host_(host),
       watcher_(watcher_of(socket_, host)),
       ledger_(watcher_.ledger()),
       judge_(watcher_.judge()),
-      send_ring_bytes_(socket_.options().send_buffer_bytes) {}
+      send_ring_bytes_(socket_.options().send_buffer_bytes) {
+  ledger_.receive_buffer_bytes = asked.receive_buffer_bytes;
+}
 
 Result<std::size_t> CheckedSocket::send(const Transfer& transfer) {
   const ConstBytes data = pattern_at(ledger_.stream, ledger_.accepted, transfer.bytes);
@@ -81,7 +85,7 @@ Result<std::size_t> CheckedSocket::send(const Transfer& transfer) {
 
   Visit visit(*this, transfer, {.room = true});
   ledger_.offered = ledger_.accepted + data.size();
-  watcher_.shapes().send_began(ledger_.accepted, ledger_.offered, transfer.pieces > 1);
+  watcher_.send_began(transfer.pieces > 1, send_ring_bytes_);
   const auto result = transfer.pieces > 1
                           ? socket_.send_vector(cut(data, transfer.pieces, pieces), transfer.flags)
                           : socket_.send(data, transfer.flags);
@@ -89,6 +93,7 @@ Result<std::size_t> CheckedSocket::send(const Transfer& transfer) {
   if (is_judged()) check_send(judge_, watcher_.ends(), visit.returned(), result, send_ring_bytes_);
   if (result) ledger_.accepted += *result;
   ledger_.offered = ledger_.accepted;
+  if (is_judged()) watcher_.send_returned();
   return result;
 }
 
@@ -185,9 +190,9 @@ void CheckedSocket::close() {
   } else {
     socket_.close();
   }
-  const Duration elapsed = visit.returned().elapsed;
-  judge_.require(elapsed <= host_.monitor.time_out_slack(), Invariant::kTimeOut, "close took {} ns",
-                 elapsed.count());
+  const Call& call = visit.returned();
+  judge_.require(call.elapsed <= call.slack, Invariant::kTimeOut, "close took {} ns",
+                 call.elapsed.count());
 }
 
 void CheckedSocket::abort() {

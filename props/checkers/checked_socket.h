@@ -24,7 +24,8 @@ class CheckedSocket {
  public:
   static constexpr std::uint32_t kMaxPieces = 16;
 
-  CheckedSocket(Socket socket, Stack& stack, Monitor::Host& host);
+  // `asked` are the options that its program gave.
+  CheckedSocket(Socket socket, const Options& asked, Stack& stack, Monitor::Host& host);
 
   Result<std::size_t> send(const Transfer& transfer);
   Result<std::size_t> receive(const Transfer& transfer);

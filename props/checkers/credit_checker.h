@@ -30,7 +30,8 @@ class CreditChecker {
   // As a receiver.
   void grant_initial_credit(std::uint16_t credit, std::size_t receives_posted);
   void grant(std::uint16_t limit, std::size_t receives_posted);
-  void data_arrived() { ++received_; }
+  void check_spares(std::size_t receives_posted);  // It has seen all that came.
+  void credit_used() { ++received_; }
 
  private:
   Judge& judge_;

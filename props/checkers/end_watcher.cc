@@ -1,11 +1,15 @@
 #include "props/checkers/end_watcher.h"
 
+#include <algorithm>
 #include <type_traits>
 #include <utility>
+
+#include "props/checkers/rest_checks.h"
 
 namespace weir::props {
 namespace {
 
+using transport::Access;
 using transport::CompletionKind;
 using transport::EventKind;
 using wire::Message;
@@ -18,6 +22,10 @@ std::string describe(Message message) {
       return fmt::format("DATA of {} bytes", message.value());
     case Message::kUpdate:
       return fmt::format("UPDATE to limit {}", message.value());
+    case Message::kRecall:
+      return fmt::format("RECALL of {} bytes", message.value());
+    case Message::kReturn:
+      return fmt::format("RETURN {}", message.value());
     case Message::kControl:
       if (message.value() == Message::kDisconnect) return "DISCONNECT";
       if (message.value() == Message::kShutdown) return "SHUTDOWN";
@@ -31,16 +39,20 @@ std::string describe(Message message) {
 }  // namespace
 
 EndWatcher::EndWatcher(Findings& findings, std::string name, const Clock& clock,
-                       std::uint16_t first_sequence)
-    : judge_(findings, std::move(name)), clock_(clock), credits_(judge_, first_sequence) {}
+                       const IntakeChecker& intake, std::uint16_t first_sequence)
+    : judge_(findings, std::move(name)),
+      clock_(clock),
+      intake_(intake),
+      credits_(judge_, first_sequence) {}
 
 Ends EndWatcher::ends() const { return {ledger_, peer_ == nullptr ? kNobody : peer_->ledger_}; }
 
 void EndWatcher::created(transport::QueueSizes wanted, transport::QueueSizes granted,
-                         bool is_iwarp) {
+                         const transport::DeviceLimits& device) {
   queues_.created(granted);
-  is_iwarp_ = is_iwarp;
-  judge_.reach_if(is_iwarp, Rare::kIwarp);
+  device_ = device;
+  judge_.reach_if(device.is_iwarp, Rare::kIwarp);
+  judge_.reach_if(!device.flushes_exactly, Rare::kInexactFlush);
   judge_.reach_if(granted.inline_bytes < wanted.inline_bytes, Rare::kInlineReduced);
   judge_.tell("has {} send slots, {} receive slots and {} inline bytes", granted.send_depth,
               granted.receive_depth, granted.inline_bytes);
@@ -50,13 +62,10 @@ void EndWatcher::registered(const Registration& region) {
   memory_.registered(region);
   judge_.tell("registers {} bytes", region.bytes.size());
 
-  // The first local region is the send ring, and so is any that comes after set-up.
-  if (region.access != transport::Access::kLocal) return;
-  if (send_ring_bytes_ == 0) send_ring_bytes_ = region.bytes.size();
-  if (hello_.version == 0) return;
-  const bool has_grown = region.bytes.size() > std::exchange(send_ring_bytes_, region.bytes.size());
-  judge_.reach_if(true, has_grown ? Rare::kSendRingGrown : Rare::kSendRingShrunk);
-  judge_.reach_if(has_grown && written_ > ledger_.acknowledged, Rare::kGrownInFlight);
+  // A local region that comes after set-up is a larger send ring.
+  if (region.access != Access::kLocal || hello_.version == 0) return;
+  judge_.reach_if(true, Rare::kSendRingGrown);
+  judge_.reach_if(written_ > ledger_.acknowledged, Rare::kGrownInFlight);
 }
 
 void EndWatcher::refused(Error error) {
@@ -67,9 +76,12 @@ void EndWatcher::refused(Error error) {
 
 void EndWatcher::deregistered(const Registration& region) {
   judge_.require(!is_destroyed_, Invariant::kTransportContract, "a region outlived its queue pair");
+  judge_.tell("frees {} bytes", region.bytes.size());
   if (is_stopped_) return;
   memory_.deregistered(region, queues_.flights());
-  if (peer_ != nullptr && region.access == transport::Access::kRemoteWrite) {
+  judge_.reach_if(region.access == Access::kLocal && registered_bytes() == first_registered_bytes_,
+                  Rare::kSendRingShrunk);
+  if (peer_ != nullptr && region.access == Access::kRemoteWrite) {
     peer_->outgoing_->region_freed(region.remote_key);
   }
 }
@@ -82,9 +94,19 @@ void EndWatcher::said_hello(const wire::Hello& hello) {
                  Invariant::kWireFormat, "its private data has version {}, {} credits and {} slots",
                  hello.version, hello.credit, hello.table.length);
   credits_.grant_initial_credit(hello.credit, queues_.receives_posted());
-  memory_.check_offered(hello.first_buffer);
+  first_registered_bytes_ = registered_bytes();
+  offer(hello.first_buffer);
   memory_.check_offered({hello.table.address, hello.table.key,
                          hello.table.length * std::uint32_t{sizeof(wire::Buffer)}});
+}
+
+// The table may share a region with the buffers.
+void EndWatcher::offer(const wire::Buffer& buffer) {
+  memory_.check_offered(buffer);
+  const wire::Buffer& table = hello_.table;
+  judge_.require(buffer.address >= table.address + table.length * sizeof(wire::Buffer) ||
+                     buffer.address + buffer.length <= table.address,
+                 Invariant::kAdvertisedBuffer, "it advertised a buffer that overlaps its table");
 }
 
 void EndWatcher::join(EndWatcher& a, EndWatcher& b) {
@@ -99,14 +121,14 @@ void EndWatcher::posting(const transport::Batch& batch) {
   batch.for_each([this]<typename Verb>(const Verb& verb, const transport::Payload& payload) {
     const Flight flight{verb.id, verb.signalled};
     if constexpr (std::is_same_v<Verb, transport::Send>) {
-      if (judge_.require(is_iwarp_ && payload.length == sizeof(Message), Invariant::kWireFormat,
-                         "it posted a Send of {} bytes", payload.length)) {
+      if (judge_.require(device_.is_iwarp && payload.length == sizeof(Message),
+                         Invariant::kWireFormat, "it posted a Send of {} bytes", payload.length)) {
         post(flight, payload, std::nullopt, wire::host_order<Message>(payload.data));
       }
     } else if constexpr (std::is_same_v<Verb, transport::Write>) {
       post(flight, payload, verb.target, std::nullopt);
     } else {
-      judge_.require(!is_iwarp_, Invariant::kWireFormat, "it posted an immediate on iWARP");
+      judge_.require(!device_.is_iwarp, Invariant::kWireFormat, "it posted an immediate on iWARP");
       post(flight, payload, verb.target, Message{verb.immediate});
     }
   });
@@ -120,6 +142,8 @@ void EndWatcher::post(Flight flight, const transport::Payload& payload,
                 payload.length, payload.is_inline ? ", inline" : "",
                 flight.signalled ? ", signalled" : "");
   }
+  judge_.require(flight.signalled || device_.flushes_exactly, Invariant::kTransportContract,
+                 "it posted an unsignalled request, whose fate this device may not tell");
   if (is_stopped_) return queues_.posted(flight);
 
   const Registration* region = nullptr;
@@ -141,7 +165,7 @@ void EndWatcher::write(Flight& flight, const transport::Payload& payload,
                        "it wrote {} bytes to the peer's table", payload.length)) {
       const auto entry = wire::host_order<wire::Buffer>(payload.data);
       judge_.tell("advertises a buffer of {} bytes", entry.length);
-      memory_.check_offered(entry);
+      offer(entry);
       peer_->outgoing_->entry_posted(target, entry);
     }
     return;
@@ -159,8 +183,10 @@ void EndWatcher::write(Flight& flight, const transport::Payload& payload,
 
 void EndWatcher::announce(Message message) {
   const std::uint32_t value = message.value();
+  if (message.takes_credit()) credits_.spend();
   if (message.opcode() == Message::kData) {
-    credits_.spend();
+    drain_.bytes_posted(clock_());
+    burst_.bytes_posted(clock_());
     ledger_.posted += value;
     is_stalled_ = false;
     judge_.require(value != 0 && (ledger_.posted == written_ || peer_ == nullptr),
@@ -170,6 +196,10 @@ void EndWatcher::announce(Message message) {
   } else if (message.opcode() == Message::kUpdate) {
     credits_.grant(static_cast<std::uint16_t>(value), queues_.receives_posted());
     if (peer_ != nullptr) peer_->outgoing_->update_posted();
+  } else if (message.opcode() == Message::kRecall) {
+    if (peer_ != nullptr) peer_->outgoing_->recall_posted(value);
+  } else if (message.opcode() == Message::kReturn) {
+    if (peer_ != nullptr) outgoing_->reply_posted(value);
   } else {
     judge_.require(message.opcode() == Message::kControl &&
                        (value == Message::kDisconnect || value == Message::kShutdown ||
@@ -183,6 +213,7 @@ void EndWatcher::announce(Message message) {
 
 void EndWatcher::posting(std::span<const transport::Receive> receives) {
   judge_.tell("posts {} receives", receives.size());
+  has_posted_ = true;
   for (const transport::Receive& receive : receives) {
     if (is_stopped_) return;
     memory_.check_receive(receive.buffer);
@@ -190,13 +221,9 @@ void EndWatcher::posting(std::span<const transport::Receive> receives) {
   }
 }
 
-void EndWatcher::polled(std::span<const transport::Completion> completions, bool found_no_more) {
-  completions_ += completions.size();
-  for (const transport::Completion& completion : completions) complete(completion);
-  if (found_no_more) wake_.polled_until_empty();
-}
-
-void EndWatcher::complete(const transport::Completion& completion) {
+void EndWatcher::polled(const transport::Completion& completion) {
+  ++completions_;
+  wake_.completion_polled();
   if (completion.status != transport::CompletionStatus::kSuccess) {
     if (!is_stopped_)
       judge_.tell("polls a failure, status {}", static_cast<int>(completion.status));
@@ -207,6 +234,7 @@ void EndWatcher::complete(const transport::Completion& completion) {
   } else if (completion.kind == CompletionKind::kRequest) {
     queues_.request_completed(completion.id, [this](const Flight& flight) {
       ledger_.acknowledged += flight.stream_bytes;
+      if (flight.stream_bytes != 0) drain_.bytes_acknowledged(clock_());
       if (!is_stopped_) memory_.reclaim(flight);
     });
     judge_.tell("reaps requests: {} bytes are acknowledged", ledger_.acknowledged);
@@ -222,14 +250,24 @@ void EndWatcher::complete(const transport::Completion& completion) {
 
 void EndWatcher::hear(Message message) {
   if (judge_.is_heard()) judge_.tell("polls {}", describe(message));
+  if (message.takes_credit()) credits_.credit_used();
   if (message.opcode() == Message::kData) {
-    credits_.data_arrived();
     if (!was_reset_) ledger_.arrived += message.value();
     if (peer_ != nullptr) peer_->outgoing_->data_arrived(message.value());
+    // A receive that is under way has taken more than the ledger knows.
+    if (ledger_.receive_buffer_bytes && !ledger_.is_consuming && !ledger_.closed) {
+      intake_.check_within_limit(judge_, unread());
+    }
+  } else if (message.opcode() == Message::kRecall) {
+    if (peer_ != nullptr) outgoing_->recall_arrived(message.value());
+  } else if (message.opcode() == Message::kReturn) {
+    if (peer_ != nullptr) peer_->outgoing_->reply_arrived(message.value());
   } else if (message.opcode() == Message::kUpdate) {
     credits_.learn_limit(static_cast<std::uint16_t>(message.value()));
     if (peer_ != nullptr) outgoing_->update_arrived();
-  } else if (message.opcode() == Message::kControl && message.value() != Message::kShutdown) {
+  } else if (message.opcode() == Message::kControl) {
+    if (peer_ != nullptr && message.value() != Message::kReset) peer_->outgoing_->end_arrived();
+    if (message.value() == Message::kShutdown) return;
     is_over_ = true;
     was_reset_ |= message.value() == Message::kReset;
     judge_.reach_if(message.value() == Message::kReset, Rare::kReset);
@@ -238,9 +276,20 @@ void EndWatcher::hear(Message message) {
   }
 }
 
-void EndWatcher::arming() {
-  judge_.tell("arms its completion queue");
-  wake_.armed();
+void EndWatcher::send_began(bool is_vector, std::size_t ring_bytes) {
+  shapes_.send_began(ledger_.accepted, ledger_.offered, is_vector);
+  burst_.send_began(clock_(), ledger_.accepted > ledger_.posted,
+                    ledger_.offered <= ledger_.acknowledged + ring_bytes);
+  completions_before_send_ = completions_;
+}
+
+// Only a completion gives credit, room or a slot.
+void EndWatcher::send_returned() {
+  const bool could_post = completions_ == completions_before_send_ && !is_over_ && outgoing_ &&
+                          !ends().may_be_reset() && outgoing_->sender_has_room() &&
+                          !credits_.is_low() && queues_.has_slots_for_data();
+  burst_.send_returned(clock_(), ledger_.accepted - std::min(ledger_.accepted, ledger_.posted),
+                       could_post);
 }
 
 void EndWatcher::event_taken(EventKind kind) {
@@ -249,14 +298,13 @@ void EndWatcher::event_taken(EventKind kind) {
                                     "failed",         "completion"};
   judge_.tell("takes the event '{}'", kNames[static_cast<std::size_t>(kind)]);
   judge_.reach_if(is_destroyed_ || is_stopped_, Rare::kLateEvent);
-  if (kind == EventKind::kCompletion) wake_.event_taken();
   is_over_ |= kind == EventKind::kDisconnected || kind == EventKind::kFailed;
 }
 
 void EndWatcher::closing() {
   if (ledger_.closed) return;
   ledger_.closed = true;
-  closed_at_ = clock_();
+  drain_.closed(clock_());
   judge_.reach_if(ledger_.accepted > ledger_.posted,
                   ledger_.exited ? Rare::kExitWithHeldBytes : Rare::kCloseWithHeldBytes);
 }
@@ -265,7 +313,15 @@ void EndWatcher::stop_delivering() {
   if (std::exchange(is_over_, true) || !ledger_.closed) return;
   const bool waits_for_peer = ends().is_backed_up() || !queues_.flights().empty() ||
                               credits_.may_wait() || (outgoing_ && !outgoing_->sender_has_room());
-  ledger_.gave_up = waits_for_peer && clock_() - closed_at_ >= kLeastPatience;
+  ledger_.gave_up = waits_for_peer && drain_.may_give_up(clock_());
+  if (ledger_.fate == Fate::kKilled || ledger_.fate == Fate::kDeviceFailed) return;
+
+  // Input that it leaves unread is a reason to reset at once.
+  const Ledger& peer = ends().peer;
+  const bool has_excuse = ledger_.aborted || peer.offered > ledger_.read || ends().may_be_reset();
+  const std::uint64_t delivered = std::max(ledger_.acknowledged, peer.arrived);
+  drain_.stopped(clock_(),
+                 has_excuse ? 0 : ledger_.accepted - std::min(ledger_.accepted, delivered));
 }
 
 void EndWatcher::disconnected() {
@@ -294,6 +350,51 @@ void EndWatcher::left_alone() {
   }
   wake_.left_alone(ledger_.accepted - ledger_.posted,
                    queues_.completion_is_due() || credits_.may_wait() || !has_room);
+}
+
+void EndWatcher::check_at_rest() {
+  check_nothing_stranded(judge_, ends());
+  judge_.require(!ledger_.closed || is_stopped_ || ledger_.fate == Fate::kKilled,
+                 Invariant::kPatientDrain, "it is closed, and waits for its peer for ever");
+  if (peer_ == nullptr || is_over_ || peer_->is_over_ || ledger_.closed || peer_->ledger_.closed ||
+      ends().may_be_reset()) {
+    return;
+  }
+  if (!peer_->ended_output_) credits_.check_spares(queues_.receives_posted());
+  check_intake_at_rest();
+  check_size_at_rest();
+}
+
+void EndWatcher::check_intake_at_rest() {
+  if (peer_->ledger_.accepted <= peer_->ledger_.posted) return;
+  if (judge_.require(peer_->outgoing_->is_full(), Invariant::kIntake,
+                     "its buffers have room, and the peer waits for ever for credit") &&
+      ledger_.receive_buffer_bytes) {
+    intake_.check_may_refuse(judge_, unread());
+  }
+}
+
+void EndWatcher::check_size_at_rest() {
+  if (ledger_.read < ledger_.arrived || ledger_.posted < ledger_.accepted) return;
+  if (!ledger_.receive_buffer_bytes) return;  // What its program has read is not known.
+  judge_.require(registered_bytes() <= first_registered_bytes_, Invariant::kIdleSize,
+                 "it is idle for good with {} bytes registered, and began with {}",
+                 registered_bytes(), first_registered_bytes_);
+}
+
+bool EndWatcher::is_busy() const {
+  if (is_destroyed_) return false;
+  return ledger_.calls != 0 || ledger_.accepted > ledger_.posted || ledger_.closed ||
+         (ledger_.output_shut && ledger_.input_shut) || !ledger_.receive_buffer_bytes;
+}
+
+Unread EndWatcher::unread() const {
+  return {ledger_.arrived - ledger_.read, ledger_.receive_buffer_bytes.value_or(0),
+          memory_.registered_bytes(Access::kRemoteWrite)};
+}
+
+std::size_t EndWatcher::registered_bytes() const {
+  return memory_.registered_bytes(Access::kLocal) + memory_.registered_bytes(Access::kRemoteWrite);
 }
 
 }  // namespace weir::props

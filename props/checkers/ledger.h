@@ -1,7 +1,10 @@
 #pragma once
 
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <system_error>
 
 namespace weir::props {
@@ -17,6 +20,7 @@ struct Ledger {
   Fate fate = Fate::kHealthy;
 
   // What its program has done. A flag is set as the call begins.
+  std::optional<std::size_t> receive_buffer_bytes{};  // Zero if it left that open.
   std::uint64_t offered = 0;  // Accepted, or part of a send that has not returned.
   std::uint64_t accepted = 0;
   std::uint64_t read = 0;
@@ -34,8 +38,9 @@ struct Ledger {
   // What its queue pair has done.
   std::uint64_t posted = 0;
   std::uint64_t acknowledged = 0;
-  std::uint64_t arrived = 0;  // Announced by completions that it has polled.
+  std::uint64_t arrived = 0;  // Announced by completions that a task of its host has polled.
   bool gave_up = false;       // Closed, and ended the drain after waiting long for the peer.
+  std::chrono::nanoseconds kernel_time{};  // Spent registering memory and disconnecting.
 };
 
 // Both ends of a connection, seen from one.

@@ -83,6 +83,14 @@ void MemoryChecker::check_offered(const wire::Buffer& buffer) {
                  buffer.length);
 }
 
+std::size_t MemoryChecker::registered_bytes(transport::Access access) const {
+  std::size_t bytes = 0;
+  for (const Registration& region : regions_) {
+    if (region.access == access) bytes += region.bytes.size();
+  }
+  return bytes;
+}
+
 const Registration* MemoryChecker::holder_of(std::span<const std::byte> bytes,
                                              std::uint32_t key) const {
   const auto region = std::ranges::find_if(regions_, [&](const Registration& each) {

@@ -41,6 +41,8 @@ class MemoryChecker {
   void check_receive(const transport::LocalBuffer& buffer);
   void check_offered(const wire::Buffer& buffer);
 
+  [[nodiscard]] std::size_t registered_bytes(transport::Access access) const;
+
  private:
   [[nodiscard]] const Registration* holder_of(std::span<const std::byte> bytes,
                                               std::uint32_t key) const;

@@ -5,8 +5,27 @@
 
 namespace weir::props {
 
-Monitor::Host& Monitor::add_host(std::string name) {
-  return hosts_.emplace_back(Host{*this, std::move(name)});
+CompletionQueueWatcher& Monitor::Host::add_queue(transport::EndpointId id, std::uint32_t capacity) {
+  const std::string subject = fmt::format("{} completion queue {}", name, queues.size() + 1);
+  return queues.try_emplace(id, monitor.findings_, subject, capacity).first->second;
+}
+
+void Monitor::Host::falls_asleep() {
+  is_asleep = true;
+  for (End* end : ends) end->watcher.left_alone();
+}
+
+void Monitor::Host::wakes() {
+  is_asleep = false;
+  judge.tell("its progress task wakes");
+  if (std::ranges::any_of(ends, [](const End* end) { return end->watcher.is_busy(); })) {
+    idle.busy(monitor.now());
+  }
+  if (fate == Fate::kHealthy) idle.woke(monitor.now(), holdings.queue_pairs);
+}
+
+Monitor::Host& Monitor::add_host(const std::string& name, IntakeLimits limits) {
+  return hosts_.emplace_back(*this, name, limits);
 }
 
 Monitor::End& Monitor::add_end(Host& host, transport::EndpointId id, const char* role) {
@@ -54,12 +73,28 @@ void Monitor::exit(Host& host) {
   for (End* end : host.ends) apply_fate(*end);
 }
 
+void Monitor::exited(Host& host, std::uint64_t given_up) {
+  std::uint64_t least = 0;
+  std::uint64_t most = 0;
+  for (End* end : host.ends) {
+    const Ledger& ledger = end->watcher.ledger();
+    const std::uint64_t accepted = ledger.offered;  // A send may have been under way.
+    if (end->was_open_at_exit && ledger.gave_up)
+      least += ledger.accepted - std::min(ledger.accepted, ledger.posted);
+    most += accepted - std::min(accepted, ledger.acknowledged);
+  }
+  host.judge.require(given_up >= least && given_up <= most, Invariant::kPatientDrain,
+                     "its exit reports {} bytes as lost, and from {} to {} are", given_up, least,
+                     most);
+}
+
 void Monitor::apply_fate(End& end) const {
   Ledger& ledger = end.watcher.ledger();
   ledger.fate = end.host.fate;
   if (!end.host.has_exited || ledger.exited) return;
   // Exit closes the program's sockets, and may reset the connections that it never had.
   ledger.exited = true;
+  end.was_open_at_exit = !ledger.gave_up;
   ledger.output_shut |= !ledger.aborted;
   ledger.aborted |= !end.is_claimed;
   end.watcher.closing();
@@ -71,19 +106,19 @@ void Monitor::message_not_ready(std::optional<std::uint32_t> immediate,
   const auto message =
       immediate ? wire::Message{*immediate} : wire::host_order<wire::Message>(payload.data());
   Judge(findings_, "the network")
-      .require(message.opcode() != wire::Message::kData, Invariant::kDataFindsReceive,
-               "DATA of {} bytes found no receive posted", message.value());
+      .require(!message.takes_credit(), Invariant::kDataFindsReceive,
+               "message {:#010x} had credit, and found no receive posted", message.bits);
 }
 
-void Monitor::check_nothing_stranded() {
-  for (End& end : ends_) props::check_nothing_stranded(end.watcher.judge(), end.watcher.ends());
+void Monitor::check_at_rest() {
+  for (End& end : ends_) end.watcher.check_at_rest();
 }
 
 void Monitor::check_nothing_held() {
-  for (const Host& host : hosts_) {
+  for (Host& host : hosts_) {
     if (host.fate == Fate::kKilled || host.has_exited) continue;
-    Judge judge(findings_, host.name);
-    props::check_nothing_held(judge, host.holdings);
+    host.holdings.ordinary_bytes = host.intake.allocated_bytes();
+    props::check_nothing_held(host.judge, host.holdings);
   }
 }
 

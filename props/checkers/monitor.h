@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,8 +13,11 @@
 #include "core/transport/runtime.h"
 #include "core/transport/transport.h"
 #include "props/checkers/call_checks.h"
+#include "props/checkers/completion_queue_watcher.h"
 #include "props/checkers/end_watcher.h"
 #include "props/checkers/findings.h"
+#include "props/checkers/idle_checker.h"
+#include "props/checkers/intake_checker.h"
 #include "props/checkers/ledger.h"
 #include "props/checkers/rest_checks.h"
 #include "weir/address.h"
@@ -26,18 +30,35 @@ class Monitor {
   struct End;
 
   struct Host {
+    Host(Monitor& monitor, const std::string& name, IntakeLimits limits)
+        : monitor(monitor), name(name), judge(monitor.findings_, name), intake(judge, limits) {}
+    Host(const Host&) = delete;
+    Host& operator=(const Host&) = delete;
+
+    CompletionQueueWatcher& add_queue(transport::EndpointId id, std::uint32_t capacity);
+
+    // Its progress task does.
+    void falls_asleep();
+    void wakes();
+
     Monitor& monitor;
     std::string name;
+    Judge judge;
+    IntakeChecker intake;
+    IdleChecker idle{judge};
     Fate fate = Fate::kHealthy;
     bool has_exited = false;
-    Holdings holdings{};
+    Holdings holdings;
     bool is_asleep = false;  // Its progress task waits for an event, and for nothing sooner.
-    std::vector<End*> ends{};
+    bool has_listed_completions = false;  // So the next task to sleep is the progress task.
+    std::vector<End*> ends;
+    std::map<transport::EndpointId, CompletionQueueWatcher> queues;
   };
 
   struct End {
     End(Host& host, const std::string& name, std::uint16_t first_sequence)
-        : host(host), watcher(host.monitor.findings_, name, host.monitor.clock_, first_sequence) {}
+        : host(host),
+          watcher(host.monitor.findings_, name, host.monitor.clock_, host.intake, first_sequence) {}
 
     Host& host;
     EndWatcher watcher;
@@ -46,6 +67,7 @@ class Monitor {
     Address peer_address;
     std::optional<wire::Hello> request;  // Of an acceptor: what its connector said.
     bool is_claimed = false;
+    bool was_open_at_exit = false;  // Or still draining.
   };
 
   // `first_sequence` is that of every host's Tuning.
@@ -54,12 +76,15 @@ class Monitor {
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
 
-  // Give the host's Transport to watch() in watched_transport.h.
-  Host& add_host(std::string name);
+  // Give the host's Transport and Runtime to watch(), in watched_transport.h and watched_runtime.h.
+  Host& add_host(const std::string& name, IntakeLimits limits);
 
   // Call these just before the deed.
   void befall(Host& host, Fate fate);
   void exit(Host& host);
+
+  // The exit is over, and says that it gave so many bytes up.
+  static void exited(Host& host, std::uint64_t given_up);
 
   // For the simulator's report that a message between two Weirs found no receive.
   void message_not_ready(std::optional<std::uint32_t> immediate,
@@ -74,7 +99,7 @@ class Monitor {
   void set_time_out_slack(Duration slack) { time_out_slack_ = slack; }
   [[nodiscard]] Duration time_out_slack() const { return time_out_slack_; }
 
-  void check_nothing_stranded();
+  void check_at_rest();
   void check_nothing_held();
 
   [[nodiscard]] Findings& findings() { return findings_; }

@@ -1,5 +1,7 @@
 #include "props/checkers/placement_checker.h"
 
+#include <utility>
+
 namespace weir::props {
 
 PlacementChecker::PlacementChecker(Judge& sender, Judge& receiver, const wire::Hello& of_sender,
@@ -7,6 +9,8 @@ PlacementChecker::PlacementChecker(Judge& sender, Judge& receiver, const wire::H
     : sender_(sender),
       receiver_(receiver),
       table_(of_sender.table),
+      first_buffer_(of_receiver.first_buffer),
+      sender_answers_recall_(of_sender.answers_recall),
       offers_{{of_receiver.first_buffer, 0}},
       slots_{{of_receiver.first_buffer, of_receiver.first_buffer.length}} {}
 
@@ -16,6 +20,8 @@ bool PlacementChecker::is_in_table(transport::RemoteAddress target) const {
 }
 
 void PlacementChecker::entry_posted(transport::RemoteAddress target, const wire::Buffer& entry) {
+  receiver_.require(!awaits_reply_, Invariant::kAdvertisedBuffer,
+                    "it advertised a buffer before the reply to its RECALL");
   const std::uint64_t slot = entries_++ % table_.length;
   receiver_.require(target.address == table_.address + slot * sizeof entry,
                     Invariant::kAdvertisedBuffer,
@@ -35,11 +41,42 @@ void PlacementChecker::entry_posted(transport::RemoteAddress target, const wire:
 }
 
 void PlacementChecker::region_freed(std::uint32_t remote_key) {
+  if (has_sender_ended_ && sender_answers_recall_) return;  // Only rsockets writes behind its end.
   for (const Slot& slot : slots_) {
     receiver_.require(slot.buffer.key != remote_key || arrived_ >= slot.end,
                       Invariant::kAdvertisedBuffer,
                       "it freed a buffer that the peer may still write");
   }
+}
+
+void PlacementChecker::recall_posted(std::uint32_t room) {
+  receiver_.require(sender_answers_recall_ && !std::exchange(awaits_reply_, true),
+                    Invariant::kWireFormat,
+                    "it sent a RECALL to a peer that takes none, or has yet to answer the last");
+  // It may believe in more, since it need not have seen all that was polled.
+  receiver_.require(arrived_ + room >= slots_.back().end, Invariant::kAdvertisedBuffer,
+                    "it recalled {} bytes of room, and has advertised {}", room,
+                    slots_.back().end - arrived_);
+}
+
+void PlacementChecker::reply_arrived(std::uint32_t value) {
+  awaits_reply_ = false;
+  if (value == 1) slots_ = {{first_buffer_, arrived_ + first_buffer_.length}};
+}
+
+void PlacementChecker::reply_posted(std::uint32_t value) {
+  if (!sender_.require(recalled_room_ && value <= 1, Invariant::kWireFormat,
+                       "it sent RETURN {} with no RECALL to answer, or no such value", value)) {
+    return;
+  }
+  std::uint64_t room = 0;
+  for (const Offer& offer : offers_) room += offer.rest.length;
+  sender_.require((value == 1) == (room == *recalled_room_), Invariant::kAdvertisedBuffer,
+                  "it answered {} to a recall of {} bytes, with {} bytes of room", value,
+                  *recalled_room_, room);
+  sender_.reach_if(true, value == 1 ? Rare::kRecallGranted : Rare::kRecallDeclined);
+  recalled_room_.reset();
+  if (value == 1) offers_ = {{first_buffer_, 0}};
 }
 
 void PlacementChecker::write_posted(transport::RemoteAddress target, std::uint32_t bytes) {

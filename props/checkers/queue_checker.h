@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -21,7 +22,7 @@ struct Flight {
 };
 
 // Keeps its own count of both queues' slots: none is used twice, and all can come back. As the
-// completion queue holds as much as both, that also leaves it room.
+// completion queue keeps as much as both for it, that also leaves room there.
 class QueueChecker {
  public:
   explicit QueueChecker(Judge& judge) : judge_(judge) {}
@@ -56,6 +57,10 @@ class QueueChecker {
 
   [[nodiscard]] const std::deque<Flight>& flights() const { return flights_; }
   [[nodiscard]] bool completion_is_due() const { return signalled_ != 0; }
+  // Data may leave up to four slots for other messages, and on iWARP it takes two.
+  [[nodiscard]] bool has_slots_for_data() const {
+    return flights_.size() + std::min(4U, sizes_.send_depth / 4) + 2 <= sizes_.send_depth;
+  }
   [[nodiscard]] std::size_t receives_posted() const { return receives_.size(); }
 
  private:

@@ -45,10 +45,11 @@ void check_may_wait_to_drain(Judge& judge, Ends ends) {
 }
 
 void check_nothing_held(Judge& judge, const Holdings& holdings) {
-  judge.require(holdings.queue_pairs + holdings.regions + holdings.acceptors == 0,
-                Invariant::kNoLeak,
-                "with everything closed it holds {} queue pairs, {} regions and {} ports",
-                holdings.queue_pairs, holdings.regions, holdings.acceptors);
+  judge.require(holdings == Holdings{}, Invariant::kNoLeak,
+                "with everything closed it holds {} queue pairs, {} completion queues, {} regions, "
+                "{} ports and {} bytes of ordinary memory",
+                holdings.queue_pairs, holdings.completion_queues, holdings.regions,
+                holdings.acceptors, holdings.ordinary_bytes);
 }
 
 }  // namespace weir::props

@@ -17,11 +17,15 @@ void check_may_wait_for_input(Judge& judge, Ends ends, std::size_t bytes);
 void check_may_wait_for_room(Judge& judge, Ends ends);
 void check_may_wait_to_drain(Judge& judge, Ends ends);
 
-// What a transport has made and not had back.
+// What a transport and a runtime have made and not had back.
 struct Holdings {
   std::size_t queue_pairs = 0;
+  std::size_t completion_queues = 0;
   std::size_t regions = 0;
   std::size_t acceptors = 0;
+  std::size_t ordinary_bytes = 0;
+
+  bool operator==(const Holdings&) const = default;
 };
 
 // Once every socket and listener is closed.

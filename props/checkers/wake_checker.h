@@ -22,6 +22,8 @@ class WakeChecker {
   }
   void event_taken() { is_armed_ = false; }
   void signalled_request_posted() { event_is_certain_ = true; }
+  // On a shared queue another task may have polled it, and left it for the event to deliver.
+  void completion_polled() { event_is_certain_ |= was_emptied_; }
   void polled_until_empty() { was_emptied_ = true; }
 
   // `completion_will_come`: a signalled request is unreaped, or credit or a buffer is awaited.

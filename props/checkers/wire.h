@@ -20,13 +20,16 @@ struct Buffer {
 static_assert(sizeof(Buffer) == 16);
 
 struct Message {
-  enum Opcode : std::uint32_t { kData = 0, kUpdate = 4, kControl = 7 };
+  enum Opcode : std::uint32_t { kData = 0, kReturn = 3, kUpdate = 4, kRecall = 5, kControl = 7 };
   enum Control : std::uint32_t { kDisconnect = 0, kShutdown = 2, kReset = 0x100 };
 
   std::uint32_t bits = 0;
 
   [[nodiscard]] std::uint32_t opcode() const { return bits >> 29; }
   [[nodiscard]] std::uint32_t value() const { return bits & 0x1fff'ffff; }
+  [[nodiscard]] bool takes_credit() const {
+    return opcode() == kData || opcode() == kRecall || opcode() == kReturn;
+  }
 };
 
 // The private data of a connection request or reply.
@@ -37,6 +40,7 @@ struct Hello {
   std::uint16_t credit = 0;
   Buffer table;  // Its length counts slots.
   Buffer first_buffer;
+  bool answers_recall = false;
 
   bool operator==(const Hello&) const = default;
 };
@@ -66,7 +70,7 @@ inline Hello read_hello(std::span<const std::byte> bytes) {
                   big_endian<std::uint32_t>(bytes, offset + 12)};
   };
   return {big_endian<std::uint8_t>(bytes, 0), big_endian<std::uint16_t>(bytes, 2), buffer_at(8),
-          buffer_at(24)};
+          buffer_at(24), (big_endian<std::uint8_t>(bytes, 1) & 0x80) != 0};
 }
 
 }  // namespace weir::props::wire

@@ -104,7 +104,7 @@ Result<std::size_t> Adapter::poll(std::span<Completion> completions) {
   check_payloads();
   toggle_targets();
   was_polled_ = true;
-  Completions taken;
+  Polled taken;
   choose_successes(taken);
   if (input_.has_hung_up || queues_.phase != Phase::kUp) choose_failure(taken);
   toggle_targets();
@@ -158,7 +158,7 @@ void Adapter::toggle_targets() {
   }
 }
 
-void Adapter::choose_successes(Completions& taken) {
+void Adapter::choose_successes(Polled& taken) {
   const auto can_receive = [this] { return input_.messages() != 0; };
   const auto take_requests = [&] {
     while (can_complete_request() && (!bounds_.acknowledges_late || choices_.either())) {
@@ -173,7 +173,7 @@ void Adapter::choose_successes(Completions& taken) {
 }
 
 // Any request may be the first to fail, once the peer has gone or this end has disconnected.
-void Adapter::choose_failure(Completions& taken) {
+void Adapter::choose_failure(Polled& taken) {
   if (queues_.requests.empty() || !choices_.either()) return;
   while (queues_.requests.size() > 1 && queues_.phase == Phase::kUp &&
          !queues_.requests[0].is_signalled && choices_.either()) {
@@ -186,7 +186,8 @@ void Adapter::choose_failure(Completions& taken) {
          .length = 1,  // These three mean nothing in a failed completion.
          .immediate = 1,
          .status = is_first ? CompletionStatus::kRetriesExceeded : CompletionStatus::kFlushed,
-         .kind = CompletionKind::kReceivedWriteWithImm});
+         .kind = CompletionKind::kReceivedWriteWithImm,
+         .queue_pair = 0});
     if (is_first) queues_.phase = Phase::kFailed;
   }
 }
@@ -202,7 +203,7 @@ Completion Adapter::complete_request() {
     const Queues::Request request = acknowledge();
     if (!request.is_signalled) continue;
     queues_.has_fired |= queues_.is_armed && !is_silent;
-    return {request.id, 0, 0, CompletionStatus::kSuccess, CompletionKind::kRequest};
+    return {request.id, 0, 0, CompletionStatus::kSuccess, CompletionKind::kRequest, 0};
   }
 }
 
@@ -223,8 +224,12 @@ Completion Adapter::complete_receive() {
     std::copy_n(packet.bytes.begin(), packet.length,
                 own_.memory().begin() + (is_send ? receive.buffer : packet.target));
     if (!packet.is_message()) continue;
-    return {receive.id, packet.length, packet.immediate, CompletionStatus::kSuccess,
-            is_send ? CompletionKind::kReceivedSend : CompletionKind::kReceivedWriteWithImm};
+    return {receive.id,
+            packet.length,
+            packet.immediate,
+            CompletionStatus::kSuccess,
+            is_send ? CompletionKind::kReceivedSend : CompletionKind::kReceivedWriteWithImm,
+            0};
   }
 }
 

@@ -16,6 +16,7 @@
 #include <type_traits>
 
 #include "core/transport/batch.h"
+#include "core/transport/completion_queue.h"
 #include "core/transport/work_queues.h"
 #include "props/exhaustive/choices.h"
 #include "props/exhaustive/memory.h"
@@ -93,7 +94,7 @@ struct Queues {
 static_assert(std::has_unique_object_representations_v<Wire> &&
               std::has_unique_object_representations_v<Queues>);
 
-class Adapter final : public transport::WorkQueues {
+class Adapter final : public transport::WorkQueues, public transport::Completions {
  public:
   Adapter(const Bounds& bounds, const EndBounds& end, const Regions& own, const Regions& peer,
           Queues& queues, Choices& choices)
@@ -114,15 +115,15 @@ class Adapter final : public transport::WorkQueues {
   void disconnect();
 
  private:
-  using Completions = Queue<transport::Completion, 31>;
+  using Polled = Queue<transport::Completion, 31>;
 
   template <typename Verb>
   void post_one(const Verb& verb, const transport::Payload& payload);
   void check_payloads() const;
   void toggle_targets();
 
-  void choose_successes(Completions& taken);
-  void choose_failure(Completions& taken);
+  void choose_successes(Polled& taken);
+  void choose_failure(Polled& taken);
   [[nodiscard]] bool can_complete_request() const;
   transport::Completion complete_request();
   transport::Completion complete_receive();

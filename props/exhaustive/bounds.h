@@ -23,6 +23,9 @@ struct EndBounds {
   bool may_close = false;
   bool may_abort = false;
   bool may_drain = false;
+
+  std::uint8_t recalls = 0;  // How often it may ask for its buffers back.
+  bool is_tended = false;    // The progress task catches up with whatever comes.
 };
 
 // One finite world to explore.

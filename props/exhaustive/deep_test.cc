@@ -37,5 +37,17 @@ TEST(Deep, EveryEndingInEveryOrderOfCompletions) {
   EXPECT_TRUE(expect_no_violation(bounds).has_released_both);
 }
 
+TEST(Deep, RecallsByAnEndThatShutsDown) {
+  const EndBounds sender{
+      .bytes_to_send = 3, .may_sleep = false, .may_shut_down = true, .is_tended = true};
+  const EndBounds receiver{.receive_ring_bytes = 4,
+                           .may_sleep = false,
+                           .may_shut_down = true,
+                           .recalls = 2,
+                           .is_tended = true};
+  const Bounds bounds{.ends = {sender, receiver}, .acknowledges_late = false};
+  EXPECT_TRUE(expect_no_violation(bounds).has_returned_buffers);
+}
+
 }  // namespace
 }  // namespace weir::props::exhaustive

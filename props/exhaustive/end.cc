@@ -39,6 +39,7 @@ std::string Action::describe() const {
                               "shuts down",
                               "closes",
                               "aborts",
+                              "recalls its buffers",
                               "gets a completion event",
                               "looks at a burst",
                               "hears of the disconnect"};
@@ -58,6 +59,7 @@ protocol::Greeting End::open() {
   clear(state_);
   state_.stream.emplace(
       protocol::Setup{.queues = &adapter_,
+                      .completions = &adapter_,
                       .counters = &counters_,
                       .framing = {bounds_.is_iwarp, max_inline_bytes, regions_.local(kScratch)},
                       .inline_data_bytes = own_.inline_data_bytes,
@@ -99,6 +101,7 @@ std::vector<Action> End::possible_actions(const EndState& state, const Wire& inp
   offer(own_.may_shut_down && !program.has_shut_down, Kind::kShutDown);
   offer(own_.may_close, Kind::kClose);
   offer(own_.may_abort, Kind::kAbort);
+  offer(program.recalls < own_.recalls, Kind::kRecall);
   return actions;
 }
 
@@ -148,6 +151,9 @@ void End::perform(Action action) {
       program.has_closed = program.has_aborted = true;
       program.is_asleep = false;
       return stream.abort();
+    case Kind::kRecall:
+      ++program.recalls;
+      return stream.recall_buffers();
     case Kind::kCompletionEvent:
       state_.queues.is_armed = state_.queues.has_fired = program.is_asleep = false;
       state_.queues.silent_requests = state_.queues.silent_messages = 0;
@@ -218,6 +224,7 @@ void End::disconnect() {
 
 // As Connection::settle().
 void End::settle() {
+  if (own_.is_tended && !state_.queues.is_armed) state_.stream->watch();
   state_.stream->settle();
   if (state_.stream->wants_disconnect()) disconnect();
   if (!state_.program.has_closed || !state_.stream->is_finished()) return;

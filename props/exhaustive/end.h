@@ -28,6 +28,7 @@ struct Action {
     kShutDown,
     kClose,
     kAbort,
+    kRecall,
     kCompletionEvent,
     kLook,
     kDisconnectEvent,
@@ -42,6 +43,7 @@ struct Action {
 struct Program {
   std::uint8_t accepted = 0;
   std::uint8_t received = 0;
+  std::uint8_t recalls = 0;
   bool has_started = false;
   bool is_asleep = false;  // Until the next event. Other threads may go on calling meanwhile.
   bool has_shut_down = false;

@@ -66,5 +66,25 @@ TEST(Exhaustive, ASenderDrainsWhileTheReceiverCloses) {
   expect_no_violation({{sender, receiver}});
 }
 
+TEST(Exhaustive, ARecallMayCrossDataAndTheEnd) {
+  const EndBounds sender{
+      .bytes_to_send = 3, .may_sleep = false, .may_shut_down = true, .is_tended = true};
+  const EndBounds receiver{
+      .receive_ring_bytes = 4, .may_sleep = false, .recalls = 2, .is_tended = true};
+  const Report report =
+      expect_no_violation({.ends = {sender, receiver}, .acknowledges_late = false});
+  EXPECT_TRUE(report.has_returned_buffers);
+  EXPECT_TRUE(report.has_declined_recall);
+}
+
+// The most messages that take no credit, to an end that sends without polling.
+TEST(Exhaustive, UpdatesAndEveryEndingFindSpareReceives) {
+  const EndBounds sender{
+      .send_depth = 8, .inline_data_bytes = 1, .bytes_to_send = 3, .may_sleep = false};
+  const EndBounds receiver{
+      .send_depth = 8, .grant = 2, .may_sleep = false, .may_shut_down = true, .may_abort = true};
+  expect_no_violation({.ends = {sender, receiver}, .acknowledges_late = false});
+}
+
 }  // namespace
 }  // namespace weir::props::exhaustive

@@ -27,6 +27,7 @@ const char* broken_liveness_rule(const Facts& end, const Facts& peer) {
     return end.is_released || peer_must_read ? nullptr : "deadlock: a close never finishes";
   }
   if (end.has_failed) return nullptr;
+  if (end.awaits_return && !peer.program.has_closed) return "deadlock: a recall has no answer";
   if (end.posted_bytes < end.program.accepted && !peer_must_read) {
     return "deadlock: accepted bytes are stranded";
   }
@@ -54,6 +55,7 @@ Facts::Facts(const EndState& state, const Wire& input)
   input_ended = state.stream->input_ended();
   has_failed = !state.stream->status();
   is_writable = state.stream->is_writable();
+  awaits_return = !state.stream->can_recall_buffers() && !input_ended;
 }
 
 const char* broken_rule(const Facts& end, const Facts& peer) {

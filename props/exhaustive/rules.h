@@ -18,6 +18,7 @@ struct Facts {
   bool input_ended = false;
   bool has_failed = false;
   bool is_writable = false;
+  bool awaits_return = false;
   bool lacks_receives;
   bool will_run;  // An event must come, whatever the programs do.
 };

@@ -154,6 +154,11 @@ class Search {
     const Wire& input = end.adapter().input();
     report_.has_gathered |= counters.bytes_sent != 0 && counters.work_requests == 0 &&
                             !end.adapter().was_polled() && end.state().stream->status();
+    for (const Packet& packet : output.packets) {
+      const auto message = protocol::Message::decode(packet.immediate);
+      if (message.opcode != protocol::Opcode::kReturn) continue;
+      (message.value == 1 ? report_.has_returned_buffers : report_.has_declined_recall) = true;
+    }
     const bool is_deaf = end.state().queues.phase == Queues::Phase::kDisconnected;
     return {view_of(end_states_.number_of(end.state()), is_deaf ? kEmptyWire : number_of(input)),
             number_of(output), action, static_cast<std::uint8_t>(counters.send_ring_wraps),

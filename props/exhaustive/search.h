@@ -18,6 +18,8 @@ struct Report {
   bool has_wrapped_and_stalled = false;
   bool has_gathered = false;  // A send was held with no attempt to post it.
   bool has_released_both = false;
+  bool has_returned_buffers = false;
+  bool has_declined_recall = false;
 
   // Empty, or the rule that was broken and a shortest history that breaks it.
   std::string violation;

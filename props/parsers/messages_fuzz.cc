@@ -44,7 +44,7 @@ bool covers(const Entry& entry, std::uint64_t address, std::uint64_t length) {
 }
 
 // The adapter, and the judge of all that the stream posts. What the peer sends counts once polled.
-class Link final : public transport::WorkQueues {
+class Link final : public transport::WorkQueues, public transport::Completions {
  public:
   struct Arrival {
     Message message;
@@ -110,6 +110,7 @@ class Link final : public transport::WorkQueues {
   bool is_armed = false;
 
   std::vector<Entry> offered;    // By the peer, at any time.
+  Entry first_buffer;            // The stream's.
   std::deque<Entry> advertised;  // By the stream, and not yet full.
   std::uint16_t credit_limit = 0;
   std::uint64_t bytes_posted = 0;
@@ -132,6 +133,7 @@ class Link final : public transport::WorkQueues {
         return WEIR_ASSERT(offset - table_bytes < peer.iomap_slots * Mapping::kBytes);
       }
       WEIR_ASSERT(bytes.size() == Entry::kBytes && offset < table_bytes);
+      WEIR_ASSERT(recalled_room_ == 0);
       advertised.push_back(Entry::decode(bytes.first<Entry::kBytes>(), peer.byte_order));
       return WEIR_ASSERT(advertised.size() <= 2);
     }
@@ -144,8 +146,16 @@ class Link final : public transport::WorkQueues {
 
   void on_message(std::uint32_t word) {
     const Message message = Message::decode(word);
-    if (message.opcode != Opcode::kData) return;
-    WEIR_ASSERT(message.value == bytes_posted - std::exchange(bytes_counted_, bytes_posted));
+    if (message.opcode == Opcode::kData) {
+      WEIR_ASSERT(message.value == bytes_posted - std::exchange(bytes_counted_, bytes_posted));
+    } else if (message.opcode == Opcode::kRecall) {
+      WEIR_ASSERT(peer.answers_recalls && recalled_room_ == 0 && message.value == room());
+      recalled_room_ = message.value;
+    } else if (message.opcode == Opcode::kReturn) {
+      WEIR_ASSERT(std::exchange(is_return_owed_, false) && message.value <= 1);
+    } else {
+      return;
+    }
     WEIR_ASSERT(messages_sent_++ != credit_limit);
   }
 
@@ -158,7 +168,7 @@ class Link final : public transport::WorkQueues {
         return true;
       }
       --acknowledged_;
-      completion = {request.id, 0, 0, CompletionStatus::kSuccess, CompletionKind::kRequest};
+      completion = {request.id, 0, 0, CompletionStatus::kSuccess, CompletionKind::kRequest, 0};
       if (request.signalled) return true;
     }
     return false;
@@ -178,8 +188,12 @@ class Link final : public transport::WorkQueues {
     const std::uint32_t word = arrival.message.encode();
     if (is_iwarp) std::memcpy(receive.buffer.data, &word, sizeof word);
     completion = {
-        receive.id, arrival.length, word, CompletionStatus::kSuccess,
-        arrival.is_send ? CompletionKind::kReceivedSend : CompletionKind::kReceivedWriteWithImm};
+        receive.id,
+        arrival.length,
+        word,
+        CompletionStatus::kSuccess,
+        arrival.is_send ? CompletionKind::kReceivedSend : CompletionKind::kReceivedWriteWithImm,
+        0};
     if (!peer_has_left_ && !peer_offended) peer_offended = !land(arrival);
     return true;
   }
@@ -202,10 +216,27 @@ class Link final : public transport::WorkQueues {
         peer_has_left_ =
             Control{value} == Control::kReset || Control{value} == Control::kDisconnect;
         return true;
+      case Opcode::kRecall:
+        return peer.answers_recalls && value != 0 && !std::exchange(is_return_owed_, true);
+      case Opcode::kReturn:
+        return land_return(value);
       case Opcode::kIgnored:
         return true;
     }
     return false;
+  }
+
+  [[nodiscard]] std::uint64_t room() const {
+    std::uint64_t bytes = 0;
+    for (const Entry& entry : advertised) bytes += entry.length;
+    return bytes;
+  }
+
+  bool land_return(std::uint32_t value) {
+    const std::uint32_t recalled = std::exchange(recalled_room_, 0);
+    if (recalled == 0 || value > 1 || (value == 1 && recalled != room())) return false;
+    if (value == 1) advertised = {first_buffer};
+    return true;
   }
 
   bool land_data(std::uint32_t bytes) {
@@ -222,7 +253,7 @@ class Link final : public transport::WorkQueues {
 
   // The other fields mean nothing, so they look like data.
   static Completion failed(transport::RequestId id, CompletionStatus status) {
-    return {id, 1, 1, status, CompletionKind::kReceivedWriteWithImm};
+    return {id, 1, 1, status, CompletionKind::kReceivedWriteWithImm, 0};
   }
 
   std::deque<Request> requests_;
@@ -231,6 +262,8 @@ class Link final : public transport::WorkQueues {
   std::deque<Arrival> arrivals_;
   std::uint64_t bytes_counted_ = 0;
   std::uint16_t messages_sent_ = 0;
+  std::uint32_t recalled_room_ = 0;  // By the stream, until the peer answers.
+  bool is_return_owed_ = false;
   bool peer_has_left_ = false;
 };
 
@@ -266,6 +299,7 @@ class Run {
     scratch_.resize(link_.send_depth * Framing::kScratchBytes);
     if (link_.is_iwarp) words_.resize(link_.receive_depth * ReceiveQueue::kWordBytes);
     return {.queues = &link_,
+            .completions = &link_,
             .counters = &counters_,
             .framing = {link_.is_iwarp, inline_bytes, local(scratch_)},
             .inline_data_bytes = inline_bytes,
@@ -279,15 +313,18 @@ class Run {
   }
 
   bool meet() {
-    const Greeting drawn{input_.flag() ? std::endian::big : std::endian::little,
-                         static_cast<std::uint16_t>(number(input_)), any_entry(input_, kTableKey),
-                         any_entry(input_, kBufferKey), input_.below(4)};
+    Greeting drawn{input_.flag() ? std::endian::big : std::endian::little,
+                   static_cast<std::uint16_t>(number(input_)), any_entry(input_, kTableKey),
+                   any_entry(input_, kBufferKey), input_.below(8)};
+    drawn.answers_recalls = drawn.iomap_slots >= 4;
+    drawn.iomap_slots %= 4;
     const Result<Greeting> peer = Greeting::decode(drawn.encode());
     if (!peer) return false;
     link_.peer = *peer;
     link_.credit_limit = peer->credit;
     link_.offered.push_back(peer->first_buffer);
-    link_.advertised.push_back(stream_.open().value().first_buffer);
+    link_.first_buffer = stream_.open().value().first_buffer;
+    link_.advertised.push_back(link_.first_buffer);
     stream_.meet(*peer);
     stream_.start();
     return true;
@@ -362,6 +399,10 @@ class Run {
         if (stream_.iomap_slots() != 0)
           static_cast<void>(stream_.announce(stream_.iomap_slots() - 1, {}));
         return;
+      case 12:
+        return stream_.recall_buffers();
+      case 15:
+        return take_in();
       case 8:
         return send(true);
       default:
@@ -387,6 +428,12 @@ class Run {
     peeks ? stream_.peek(sink) : stream_.receive(sink);
     for (std::size_t i = 0; i < sink.done(); ++i) WEIR_ASSERT(data[i] == byte_at(bytes_read_ + i));
     if (!peeks) bytes_read_ += sink.done();
+  }
+
+  void take_in() {
+    Memory data(input_.below(256));
+    data.resize(stream_.take_in(data));
+    for (const std::byte byte : data) WEIR_ASSERT(byte == byte_at(bytes_read_++));
   }
 
   void disconnect() {

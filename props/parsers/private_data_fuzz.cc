@@ -31,6 +31,7 @@ void check_greeting(Bytes bytes) {
   WEIR_ASSERT(static_cast<bool>(greeting) == can_carry_a_stream(bytes));
   if (!greeting) return;
   WEIR_ASSERT(greeting->credit == big_endian(bytes, 2, 2));
+  WEIR_ASSERT(greeting->answers_recalls == (big_endian(bytes, 1, 1) >= 0x80));
   WEIR_ASSERT(greeting->table.address == big_endian(bytes, 8, 8));
   WEIR_ASSERT(greeting->first_buffer.key == big_endian(bytes, 32, 4));
   WEIR_ASSERT(expressible_iomap_slots(greeting->iomap_slots) == greeting->iomap_slots);

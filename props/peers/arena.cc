@@ -19,6 +19,7 @@ sim::Adversity draw_adversity(Dice& dice, bool is_iwarp) {
 sim::Settings settings_of(std::uint64_t seed, const sim::Adversity& adversity) {
   sim::Settings settings{seed, adversity};
   settings.profile.retry.rnr_delay = 655'360 * sim::kMicrosecond;  // As the connection manager's.
+  settings.profile.firmware = {};  // Its programs pause for microseconds.
   return settings;
 }
 
@@ -48,7 +49,7 @@ Arena::WeirHost& Arena::add_weir_host(std::uint32_t max_queue_depth) {
   const Host host = add_host({max_queue_depth, dice.pick({0U, 16U, 828U, 828U})});
   const sockets::Tuning tuning{dice.pick({0us, 2us}),
                                first_sequence_,
-                               {kFirstRingBytes, kFirstRingBytes, 1024, 100us, 500us}};
+                               {kFirstRingBytes, kFirstRingBytes, 1024, 2000, 100, 100us, 500us}};
   return weir_hosts_.emplace_back(simulation_, host, tuning);
 }
 

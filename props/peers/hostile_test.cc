@@ -17,7 +17,8 @@ using std::chrono::microseconds;
 using Step = WeirProgram::Step;
 
 struct Siege {
-  explicit Siege(Trial& trial) : trial(trial) {}
+  explicit Siege(Trial& trial, bool poses_as_weir = false)
+      : trial(trial), poses_as_weir(poses_as_weir) {}
   ~Siege() { arena.simulation().unwind(); }
 
   // `attack` is the peer's program.
@@ -81,6 +82,25 @@ struct Siege {
     peer.raw().wait_until_idle();
   }
 
+  void commit(const Offence& offence) {
+    honest_bytes = from_peer.sent();
+    offence.commit({peer, peer.raw(), settings.options, dice});
+    if (offence.effect != Offence::Effect::kErrorOrNone) return cover_up();
+    peer.raw().announce(word_of(kControl, kDisconnect));
+  }
+
+  void judge(const Offence& offence) {
+    const bool has_passed{*victim.input_end};
+    const std::size_t received = from_peer.received();
+    require(!has_passed || offence.effect == Offence::Effect::kErrorOrNone,
+            "an offence ended in a clean end of file");
+    require(!has_passed || received == from_peer.sent(), "a clean end hides lost bytes");
+    require(received >= honest_bytes || offence.effect == Offence::Effect::kEarlyError,
+            "the error hides bytes that came before it");
+    require(received <= from_peer.sent(), "bytes were received that were never sent");
+    trial.reach_if(!has_passed, offence.name);
+  }
+
   // It tries to pass for a clean end, or it stays connected and never makes another call.
   void cover_up() {
     const std::uint32_t way = dice.between(0, 2);
@@ -89,13 +109,14 @@ struct Siege {
   }
 
   Trial& trial;
+  bool poses_as_weir;
   Dice& dice = trial.dice;
   Arena arena{trial};
   Arena::WeirHost& victim_host = arena.add_weir_host();
   Arena::WeirHost& bystander_host = arena.add_weir_host();
   Arena::Host peer_host = arena.add_foreign_host();
-  sockets::Settings settings{arena.draw_options(), dice.pick({0U, 2U})};
-  Rsocket::Shape shape = Rsocket::Shape::draw(arena);
+  sockets::Settings settings{.options = arena.draw_options(), .iomap_slots = dice.pick({0U, 2U})};
+  Rsocket::Shape shape = Rsocket::Shape::draw(arena, poses_as_weir);
   Flow to_peer{0};
   Flow from_peer{1};
   Flow to_bystander{2};
@@ -105,6 +126,7 @@ struct Siege {
   WeirProgram bystander{arena, bystander_host, from_bystander, to_bystander};
   Rsocket peer{arena, peer_host, shape, from_peer, to_peer};
   std::vector<std::uint32_t> peer_sends;
+  std::size_t honest_bytes = 0;
 };
 
 template <typename Named>
@@ -123,24 +145,28 @@ TEST(HostilePeer, AnOffenceEndsOnlyItsConnectionAndWithAnError) {
     Siege siege(trial);
     siege.victim.plan.ending = WeirProgram::Ending::kCloseAfterInput;
     siege.plan_prelude();
-    const bool may_pass = offence.effect == Offence::Effect::kErrorOrNone;
-    std::size_t honest_bytes = 0;
     siege.play([&] {
       siege.play_prelude();
-      honest_bytes = siege.from_peer.sent();
-      offence.commit({siege.peer, siege.peer.raw(), siege.settings.options, trial.dice});
-      if (!may_pass) return siege.cover_up();
-      siege.peer.raw().announce(word_of(kControl, kDisconnect));
+      siege.commit(offence);
     });
+    siege.judge(offence);
+  });
+}
 
-    const bool has_passed{*siege.victim.input_end};
-    const std::size_t received = siege.from_peer.received();
-    require(!has_passed || may_pass, "an offence ended in a clean end of file");
-    require(!has_passed || received == siege.from_peer.sent(), "a clean end hides lost bytes");
-    require(received >= honest_bytes || offence.effect == Offence::Effect::kEarlyError,
-            "the error hides bytes that came before it");
-    require(received <= siege.from_peer.sent(), "bytes were received that were never sent");
-    trial.reach_if(!has_passed, offence.name);
+TEST(HostilePeer, AFalseAnswerToARecallEndsItsConnectionWithAnError) {
+  check_trials(150, names_of(recall_offences(), {"iWARP"}), [](Trial& trial) {
+    const Offence& offence = recall_offences()[trial.dice.bits() % recall_offences().size()];
+    trial.tell(fmt::format("offence: {}", offence.name));
+    Siege siege(trial, true);
+    siege.settings.options.receive_buffer_bytes = Options::kAutomatic;
+    siege.victim.plan.ending = WeirProgram::Ending::kCloseAfterInput;
+    bool was_recalled = false;
+    siege.play([&] {
+      siege.connect();
+      was_recalled = siege.peer.provoke_recall();
+      was_recalled ? siege.commit(offence) : siege.peer.close(false);
+    });
+    if (was_recalled) siege.judge(offence);
   });
 }
 

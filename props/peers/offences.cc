@@ -70,8 +70,33 @@ void write_part_of_an_entry(const Scene& scene) {
                      zeros(scene.dice.between(1, 15)));
 }
 
-void send_unknown_opcode(const Scene& scene) {
-  scene.raw.announce(word_of(scene.dice.pick({1U, 3U, 5U}), 1));
+void send_unknown_opcode(const Scene& scene) { scene.raw.announce(word_of(1, 1)); }
+
+void recall_unannounced(const Scene& scene) { scene.raw.announce(word_of(kWeirRecall, 1)); }
+
+void return_unasked(const Scene& scene) {
+  scene.raw.announce(word_of(kWeirReturn, scene.dice.between(0, 1)));
+}
+
+void return_twice(const Scene& scene) {
+  return_unasked(scene);
+  return_unasked(scene);
+}
+
+void return_nonsense(const Scene& scene) {
+  scene.raw.announce(word_of(kWeirReturn, scene.dice.pick({2U, 3U, kValueMask})));
+}
+
+void return_after_data(const Scene& scene) {
+  scene.peer.post_data(1, false);
+  scene.raw.announce(word_of(kWeirReturn, 1));
+}
+
+void recall_nothing(const Scene& scene) { scene.raw.announce(word_of(kWeirRecall, 0)); }
+
+void recall_twice(const Scene& scene) {
+  recall_unannounced(scene);
+  recall_unannounced(scene);
 }
 
 void map_without_a_slot(const Scene& scene) {
@@ -84,27 +109,21 @@ void send_wrongly_framed(const Scene& scene) {
       zeros(scene.raw.is_iwarp() ? scene.dice.pick({0U, 3U, 5U}) : scene.dice.pick({0U, 4U})));
 }
 
-void write_beside_the_ring(const Scene& scene) {
+// The table and the first ring lie in one region, in that order.
+void write_behind_the_ring(const Scene& scene) {
   const Buffer ring = scene.peer.weir_hello().first_buffer;
-  write_one_byte(
-      scene,
-      scene.dice.pick(
-          {ring.address - 1, ring.address + Arena::ring_bytes(scene.victim.receive_buffer_bytes)}),
-      ring.key);
+  write_one_byte(scene, ring.address + Arena::ring_bytes(scene.victim.receive_buffer_bytes),
+                 ring.key);
 }
 
-void write_behind_the_table(const Scene& scene) {
-  const Hello& hello = scene.peer.weir_hello();
-  write_one_byte(scene,
-                 hello.table.address + hello.table.length * Buffer::kBytes +
-                     hello.iomap_slots() * kMappingBytes,
-                 hello.table.key);
+void write_before_the_table(const Scene& scene) {
+  const Buffer table = scene.peer.weir_hello().table;
+  write_one_byte(scene, table.address - 1, table.key);
 }
 
 void write_with_the_wrong_key(const Scene& scene) {
   const Buffer target = scene.peer.target();
-  write_one_byte(scene, target.address,
-                 scene.dice.pick({0U, target.key + 1, scene.peer.weir_hello().table.key}));
+  write_one_byte(scene, target.address, scene.dice.pick({0U, target.key + 1}));
 }
 
 void reset(const Scene& scene) { scene.raw.announce(word_of(kControl, kWeirReset)); }
@@ -121,13 +140,23 @@ constexpr std::array kOffences{
     Offence{"a third entry", advertise_too_many, Effect::kEarlyError},
     Offence{"part of an entry", write_part_of_an_entry, Effect::kEarlyError},
     Offence{"an unknown opcode", send_unknown_opcode},
+    Offence{"a recall that was not announced", recall_unannounced},
+    Offence{"a return with no recall", return_unasked},
     Offence{"a mapping with no slot", map_without_a_slot},
     Offence{"a wrongly framed message", send_wrongly_framed},
-    Offence{"a write beside the ring", write_beside_the_ring},
-    Offence{"a write behind the table", write_behind_the_table},
+    Offence{"a write behind the ring", write_behind_the_ring},
+    Offence{"a write before the table", write_before_the_table},
     Offence{"a write with the wrong key", write_with_the_wrong_key},
     Offence{"a reset", reset},
     Offence{"a bare disconnect", vanish},
+};
+
+constexpr std::array kRecallOffences{
+    Offence{"a second return", return_twice},
+    Offence{"a return of no known value", return_nonsense},
+    Offence{"a return after more DATA", return_after_data},
+    Offence{"a recall of nothing", recall_nothing},
+    Offence{"a second recall", recall_twice, Effect::kErrorOrNone},
 };
 
 constexpr std::array kBadHellos{
@@ -147,6 +176,7 @@ constexpr std::array kBadHellos{
 
 std::span<const BadHello> bad_hellos() { return kBadHellos; }
 std::span<const Offence> offences() { return kOffences; }
+std::span<const Offence> recall_offences() { return kRecallOffences; }
 
 void make_noise(const Scene& scene) {
   Dice& dice = scene.dice;

@@ -41,6 +41,9 @@ struct Offence {
 std::span<const BadHello> bad_hellos();
 std::span<const Offence> offences();
 
+// Those of a peer that poses as Weir, has been sent a RECALL, and has two credits.
+std::span<const Offence> recall_offences();
+
 // One message of any kind, with any bytes for any part of the victim's table.
 void make_noise(const Offence::Scene& scene);
 

@@ -19,6 +19,11 @@ constexpr std::uint32_t kWordBytes = 4;
 
 }  // namespace
 
+RawEnd::RawEnd(transport::Transport& transport, transport::Runtime& runtime)
+    : transport_(transport),
+      events_(runtime.make_selector().value(),
+              {&transport.connection_events(), &transport.completion_events()}) {}
+
 RawEnd::~RawEnd() {
   if (queue_pair_) disconnect();
 }
@@ -36,7 +41,8 @@ void RawEnd::await_request() {
 }
 
 void RawEnd::open(std::uint32_t receives) {
-  queue_pair_->create({kSendDepth, receives, 0}).value();
+  completions_ = queue_pair_->info().device->create_completion_queue(kSendDepth + receives).value();
+  queue_pair_->create({kSendDepth, receives, 0}, *completions_).value();
   payloads_ = &allocate(std::size_t{kSendDepth} * kMostBytes, Access::kLocal);
   words_ = &allocate(std::size_t{receives} * kWordBytes, Access::kLocal);
   for (std::uint32_t index = 0; index < receives; ++index) post_receive(index);
@@ -91,7 +97,7 @@ void RawEnd::post_receive(std::uint32_t index) {
 
 std::vector<RawEnd::Arrival> RawEnd::poll() {
   std::vector<Arrival> arrivals;
-  for (transport::Completion completion{}; queue_pair_->poll({&completion, 1}).value() != 0;) {
+  for (transport::Completion completion{}; completions_->poll({&completion, 1}).value() != 0;) {
     const bool succeeded = completion.status == transport::CompletionStatus::kSuccess;
     has_failed_ |= !succeeded;
     if (completion.id == kRequestId) --in_flight_;
@@ -115,7 +121,7 @@ void RawEnd::wait() {
     while (next_event().kind != EventKind::kCompletion) {
     }
   } else {
-    queue_pair_->arm().value();
+    completions_->arm().value();
   }
   is_armed_ = !is_armed_;
 }
@@ -126,7 +132,7 @@ void RawEnd::wait_until_idle() {
 
 Event RawEnd::next_event() {
   for (;;) {
-    if (std::optional<Event> event = transport_.wait(transport::kNever)) return std::move(*event);
+    if (std::optional<Event> event = events_.wait(transport::kNever)) return std::move(*event);
   }
 }
 

@@ -24,7 +24,7 @@ class RawEnd {
     std::optional<std::uint32_t> written_bytes;  // iWARP does not tell.
   };
 
-  explicit RawEnd(transport::Transport& transport) : transport_(transport) {}
+  RawEnd(transport::Transport& transport, transport::Runtime& runtime);
   ~RawEnd();
 
   // Set-up: one of these two, then open(), then shake_hands().
@@ -33,7 +33,7 @@ class RawEnd {
   void open(std::uint32_t receives);
   std::optional<Hello> shake_hands(const Hello& hello);
 
-  void listen(const Address& local) { acceptor_ = transport_.listen(local, 1).value(); }
+  void listen(const Address& local) { acceptor_ = transport_.listen(local).value(); }
   transport::Region& allocate(std::size_t bytes, transport::Access access);
 
   // Each takes at most two slots.
@@ -55,7 +55,7 @@ class RawEnd {
 
   [[nodiscard]] std::uint32_t free_slots() const { return kSendDepth - in_flight_; }
   [[nodiscard]] bool has_failed() const { return has_failed_; }
-  [[nodiscard]] bool is_iwarp() const { return queue_pair_->limits().is_iwarp; }
+  [[nodiscard]] bool is_iwarp() const { return queue_pair_->info().device->limits().is_iwarp; }
 
  private:
   transport::Event next_event();
@@ -64,7 +64,9 @@ class RawEnd {
   void post(Verb verb, std::span<const std::byte> data);
 
   transport::Transport& transport_;
+  transport::EventReader events_;
   std::unique_ptr<transport::Acceptor> acceptor_;
+  std::unique_ptr<transport::CompletionQueue> completions_;
   std::unique_ptr<transport::QueuePair> queue_pair_;
   std::vector<std::unique_ptr<transport::Region>> regions_;
   transport::Region* payloads_ = nullptr;  // kMostBytes for each send slot.

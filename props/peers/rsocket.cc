@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <chrono>
 
 namespace weir::props::peers {
 namespace {
@@ -23,7 +24,7 @@ std::uint16_t distance(std::uint16_t from, std::uint16_t to) {
 
 }  // namespace
 
-Rsocket::Shape Rsocket::Shape::draw(Arena& arena) {
+Rsocket::Shape Rsocket::Shape::draw(Arena& arena, bool poses_as_weir) {
   Trial& trial = arena.trial();
   Dice& dice = trial.dice;
   const Shape shape{.is_connector = dice.one_in(2),
@@ -31,7 +32,8 @@ Rsocket::Shape Rsocket::Shape::draw(Arena& arena) {
                     .half_bytes = dice.scale(1, 2000),
                     .receives = dice.pick<std::uint16_t>({1, 2, 16, 16, 17, 40}),
                     .table_slots = dice.pick({2U, 5U}),
-                    .iomap_slots = dice.pick<std::uint8_t>({0, 1, 3})};
+                    .iomap_slots = dice.pick<std::uint8_t>({0, 1, 3}),
+                    .poses_as_weir = poses_as_weir};
   trial.reach_if(true, shape.is_connector ? "Weir accepts" : "Weir connects");
   trial.tell(fmt::format("peer: connector {}, big-endian {}, halves of {}, {} receives, {} slots",
                          shape.is_connector, shape.is_big_endian, shape.half_bytes, shape.receives,
@@ -47,7 +49,7 @@ Rsocket::Rsocket(Arena& arena, const Arena::Host& host, const Shape& shape, Flow
       shape_(shape),
       output_(output),
       input_(input),
-      raw_(arena.simulation().transport(host.id)),
+      raw_(arena.simulation().transport(host.id), arena.simulation().runtime(host.id)),
       sent_(arena.first_sequence()),
       arrived_(sent_),
       read_(sent_),
@@ -74,6 +76,7 @@ bool Rsocket::connect(const Address& weir, const std::function<void(Hello&)>& ta
               .first_buffer = half(0)};
   hello.table.length = shape_.table_slots;
   if (shape_.is_big_endian) hello.flags |= Hello::kBigEndian;
+  if (shape_.poses_as_weir) hello.flags |= Hello::kAnswersRecall;
   if (tamper) tamper(hello);
 
   const std::optional<Hello> answer = raw_.shake_hands(hello);
@@ -86,7 +89,8 @@ bool Rsocket::connect(const Address& weir, const std::function<void(Hello&)>& ta
 }
 
 void Rsocket::check_hello() {
-  require(weir_.version == 1 && (weir_.flags & ~Hello::kBigEndian) == Hello::kHasIomap &&
+  require(weir_.version == 1 &&
+              (weir_.flags & ~Hello::kBigEndian) == (Hello::kHasIomap | Hello::kAnswersRecall) &&
               weir_.is_big_endian() == (std::endian::native == std::endian::big) &&
               weir_.reserved == 0,
           "Weir's private data starts wrongly");
@@ -204,6 +208,18 @@ bool Rsocket::wait_until_able_to_send() {
   return wait_until([this] { return can_send_at_once(); });
 }
 
+bool Rsocket::provoke_recall() {
+  while (output_.sent() < 1000 &&
+         wait_until([this] { return can_send_at_once() || was_recalled_; }) && !was_recalled_) {
+    post_data(std::min(target().length, 99U), false);
+  }
+  for (int turn = 0; turn < 100 && !was_recalled_; ++turn) {
+    arena_.simulation().sleep_for(std::chrono::milliseconds(1));
+    poll();
+  }
+  return was_recalled_ && can_send_at_once() && credit() >= 2;
+}
+
 // rsockets takes a slot as soon as its length shows, which is safe only if writes land whole.
 Buffer Rsocket::target() const {
   if (arena_.tears_writes() && buffers_filled_ >= buffers_announced_) return {};
@@ -243,8 +259,14 @@ void Rsocket::hear(const RawEnd::Arrival& arrival) {
       return hear_data(value, arrival.written_bytes);
     case kUpdate:
       return hear_update(static_cast<std::uint16_t>(value), arrival.written_bytes);
+    case kWeirReturn:
+      return require(shape_.poses_as_weir, "Weir sent RETURN to a peer that recalls nothing");
     case kIomap:  // It returns no credit for these.
       has_mapping_ = true;
+      return;
+    case kWeirRecall:
+      require(shape_.poses_as_weir, "Weir sent RECALL to a peer that did not ask for it");
+      require(!std::exchange(was_recalled_, true), "Weir sent a second RECALL before the reply");
       return;
     case kControl:
       heard_shutdown_ |= value == kShutdown;

@@ -24,8 +24,9 @@ class Rsocket {
     std::uint16_t receives;    // It grants them all.
     std::uint32_t table_slots;
     std::uint8_t iomap_slots;
+    bool poses_as_weir;  // It says that it answers recalls, and leaves that to its program.
 
-    static Shape draw(Arena& arena);
+    static Shape draw(Arena& arena, bool poses_as_weir = false);
   };
 
   // An acceptor listens from now on.
@@ -58,6 +59,11 @@ class Rsocket {
   [[nodiscard]] std::uint16_t granted_limit() const { return granted_limit_; }
   [[nodiscard]] std::uint16_t credit() const { return static_cast<std::uint16_t>(limit_ - sent_); }
   [[nodiscard]] Buffer target() const;  // What is left of the buffer that it is filling.
+
+  // Sends enough for Weir's buffers to grow, and falls idle. Returns whether a RECALL came, and
+  // left it able to send two messages.
+  bool provoke_recall();
+
   void advertise(std::uint32_t word, const Buffer& buffer);
   void post_data(std::size_t bytes, bool with_plain_writes);
 
@@ -93,6 +99,7 @@ class Rsocket {
   std::uint32_t buffers_filled_ = 0;
   std::uint32_t buffers_announced_ = 1;
   bool has_mapping_ = false;
+  bool was_recalled_ = false;
 
   // Receiving.
   std::deque<std::uint32_t> unread_;  // The bytes left of each message.

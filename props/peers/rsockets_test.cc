@@ -135,7 +135,8 @@ class Conversation {
   Arena arena_{trial_};
   Arena::WeirHost& weir_host_ = arena_.add_weir_host(dice_.pick({8U, 9U, 1024U, 1024U, 1024U}));
   Arena::Host peer_host_ = arena_.add_foreign_host();
-  sockets::Settings settings_{arena_.draw_options(), dice_.pick({0U, 2U, 256U})};
+  sockets::Settings settings_{.options = arena_.draw_options(),
+                              .iomap_slots = dice_.pick({0U, 2U, 256U})};
   Rsocket::Shape shape_ = Rsocket::Shape::draw(arena_);
   Flow to_peer_{0};
   Flow to_weir_{1};

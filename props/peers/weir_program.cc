@@ -3,10 +3,12 @@
 #include <chrono>
 #include <utility>
 
+#include "core/socket/blocking.h"
 #include "core/socket/listening_port.h"
 
 namespace weir::props::peers {
 
+namespace blocking = sockets::blocking;
 using sockets::Connection;
 using std::chrono::microseconds;
 
@@ -20,7 +22,7 @@ WeirProgram::WeirProgram(Arena& arena, Arena::WeirHost& host, Flow& output, Flow
 void WeirProgram::connect(const Address& peer, const sockets::Settings& settings) {
   simulation_.spawn(host_.id, "Weir's sender", [this, peer, settings] {
     const auto connection = Connection::connect(host_.progress, peer, settings).value();
-    const Status connected = connection->wait_until_connected(kForever);
+    const Status connected = blocking::connect(*connection, kForever);
     run(connected ? Result(connection) : connected.error());
   });
 }
@@ -28,7 +30,7 @@ void WeirProgram::connect(const Address& peer, const sockets::Settings& settings
 void WeirProgram::accept(const Address& local, const sockets::Settings& settings) {
   port_ = sockets::ListeningPort::listen(host_.progress, local, settings, 1).value();
   simulation_.spawn(host_.id, "Weir's sender", [this] {
-    auto connection = port_->accept();
+    auto connection = blocking::accept(*port_);
     stop_listening();
     run(std::move(connection));
   });
@@ -42,7 +44,8 @@ void WeirProgram::run(Result<std::shared_ptr<Connection>> connection) {
   set_up = connection.error();
   if (!connection) return;
   connection_ = *connection;
-  if (plan.maps_memory) static_cast<void>(connection_->map(mapped_, Flow::kMappedOffset));
+  if (plan.maps_memory)
+    static_cast<void>(blocking::map(*connection_, mapped_, Flow::kMappedOffset));
   simulation_.sleep_for(plan.first_idle);
 
   simulation_.spawn(host_.id, "Weir's receiver", [this] {
@@ -64,7 +67,7 @@ Status WeirProgram::send_all() {
   }
   if (plan.ending != Ending::kShutDown) return {};
   static_cast<void>(connection_->shutdown(Shutdown::kSend));
-  drained = connection_->drain();
+  drained = blocking::drain(*connection_);
   return {};
 }
 
@@ -74,15 +77,16 @@ Status WeirProgram::take(const Step& step) {
     return {};
   }
   if (step.kind == Step::Kind::kWriteMapped) {
-    const Result<std::size_t> written = connection_->write_mapped(
-        output_.next_mapped(step.amount), Flow::kMappedOffset + output_.mapped_written(), {});
+    const Result<std::size_t> written =
+        blocking::write_mapped(*connection_, output_.next_mapped(step.amount),
+                               Flow::kMappedOffset + output_.mapped_written(), {});
     if (written) output_.count_mapped(*written);
     const bool is_not_mapped_yet = written.error().code() == std::errc::invalid_argument;
     return is_not_mapped_yet ? Status{} : written.error();
   }
   for (std::size_t left = step.amount; left != 0;) {
     const ConstBytes data = output_.next(left);
-    const Result<std::size_t> sent = connection_->send({&data, 1}, {});
+    const Result<std::size_t> sent = blocking::send(*connection_, data, {});
     if (!sent) return sent.error();
     output_.count_sent(*sent);
     left -= *sent;
@@ -94,7 +98,7 @@ Status WeirProgram::receive_all() {
   std::vector<std::byte> buffer(3000);
   while (!stops_receiving_) {
     const Bytes room = std::span(buffer).first(dice_.scale(1, 3000));
-    const Result<std::size_t> received = connection_->receive({&room, 1}, {});
+    const Result<std::size_t> received = blocking::receive(*connection_, room, {});
     if (!received || *received == 0) return received.error();
     input_.check_received(room.first(*received), mapped_);
     if (dice_.one_in(8)) simulation_.sleep_for(microseconds(dice_.scale(1, 300)));

@@ -8,7 +8,14 @@
 
 namespace weir::props::peers {
 
-enum Opcode : std::uint32_t { kData = 0, kUpdate = 4, kIomap = 6, kControl = 7 };
+enum Opcode : std::uint32_t {
+  kData = 0,
+  kWeirReturn = 3,
+  kUpdate = 4,
+  kWeirRecall = 5,
+  kIomap = 6,
+  kControl = 7
+};
 enum ControlValue : std::uint32_t { kDisconnect = 0, kShutdown = 2, kWeirReset = 0x100 };
 
 inline constexpr std::uint32_t kValueMask = (1U << 29) - 1;
@@ -58,6 +65,7 @@ inline constexpr std::size_t kMappingBytes = 24;
 struct Hello {
   static constexpr std::uint8_t kBigEndian = 1;
   static constexpr std::uint8_t kHasIomap = 2;
+  static constexpr std::uint8_t kAnswersRecall = 0x80;  // Weir's own.
 
   std::uint8_t version = 1;
   std::uint8_t flags = kHasIomap;

@@ -16,6 +16,11 @@ bool would_block(const Result<std::size_t>& result) {
 
 }  // namespace
 
+Options options_of(const End& end) {
+  return {end.send_buffer_bytes, end.receive_buffer_bytes, end.send_queue_size,
+          end.receive_queue_size, end.inline_bytes};
+}
+
 void Turn::lock() {
   if (!std::exchange(is_taken_, true)) return;
   if (!mutex_) {
@@ -62,7 +67,7 @@ bool Actor::start_task(const char* name, Body body) {
 
 void Actor::start(Socket socket) {
   if (!machine_.is_alive()) return socket.abort();
-  socket_.emplace(std::move(socket), machine_.stack, machine_.view);
+  socket_.emplace(std::move(socket), options_of(script_), machine_.stack, machine_.view);
   const Options sizes = socket_->socket().options();
   if (sizes.send_queue_size < script_.send_queue_size ||
       sizes.receive_queue_size < script_.receive_queue_size) {

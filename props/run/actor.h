@@ -12,6 +12,8 @@
 
 namespace weir::props {
 
+Options options_of(const End& end);
+
 // Lets one task at a time send, or receive, so that each call's place in the stream is known.
 class Turn {
  public:

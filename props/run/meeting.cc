@@ -14,11 +14,6 @@ constexpr Duration kAcceptPatience = std::chrono::seconds(100);
 
 constexpr Error kGaveUp{std::errc::operation_canceled, "the program gave up"};
 
-Options options_of(const End& end) {
-  return {end.send_buffer_bytes, end.receive_buffer_bytes, end.send_queue_size,
-          end.receive_queue_size, end.inline_bytes};
-}
-
 bool names_the_memory_limit(Error error) {
   return error.code() == std::errc::not_enough_memory &&
          std::string_view(error.message()).find("locked-memory limit") != std::string_view::npos;

@@ -17,7 +17,8 @@ class Play {
   Play(const Scenario& scenario, const Narrator& narrator)
       : scenario_(scenario),
         testbed_(scenario.seed, scenario.adversity,
-                 static_cast<std::uint16_t>(scenario.first_sequence), narrator),
+                 static_cast<std::uint16_t>(scenario.first_sequence), scenario.slow_set_up,
+                 narrator),
         a_(add_machine(scenario.a)),
         b_(add_machine(scenario.b)),
         judge_(testbed_.monitor().findings(), "the run") {}
@@ -44,11 +45,18 @@ class Play {
     if (host.locked_memory_kib != 0) {
       device.locked_memory_bytes = std::size_t{host.locked_memory_kib} * 1024;
     }
+    if (host.memory_kib != 0) device.memory_bytes = std::size_t{host.memory_kib} * 1024;
+    device.flushes_exactly = !host.inexact_flush;
+    device.purges_completions = !host.stale_completions;
     const Growth& growth = host.growth;
-    return testbed_.add_machine(
-        device, microseconds(host.spin_us),
-        {growth.first_send_bytes, growth.first_receive_bytes, growth.most_bytes,
-         microseconds(growth.quick_us), microseconds(growth.idle_us)});
+    return testbed_.add_machine(device, microseconds(host.spin_us),
+                                {.first_send_bytes = growth.first_send_bytes,
+                                 .first_receive_bytes = growth.first_receive_bytes,
+                                 .most_bytes = growth.most_bytes,
+                                 .most_intake_bytes = growth.most_intake_bytes,
+                                 .intake_chunk_bytes = growth.intake_chunk_bytes,
+                                 .quick = microseconds(growth.quick_us),
+                                 .idle = microseconds(growth.idle_us)});
   }
 
   void schedule_fatal_fault() {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "props/checkers/watched_runtime.h"
 #include "props/checkers/watched_transport.h"
 
 namespace weir::props {
@@ -16,6 +17,12 @@ std::string stamp(transport::Time time) {
   return fmt::format("{:>10}.{:03} us  ", time.count() / 1000, time.count() % 1000);
 }
 
+sim::Profile profile_with(bool slow_set_up) {
+  sim::Profile profile;
+  if (!slow_set_up) profile.firmware = {};
+  return profile;
+}
+
 std::string name_of_host(std::size_t number) { return {static_cast<char>('a' + number)}; }
 
 }  // namespace
@@ -26,16 +33,20 @@ Machine::Machine(sim::Simulation& simulation, sim::HostId id, Monitor::Host& vie
       address(address),
       view(view),
       runtime(simulation.runtime(id)),
+      watched_runtime(watch(runtime, view)),
       transport(watch(simulation.transport(id), view)),
-      progress(*transport, runtime, tuning),
+      progress(*transport, *watched_runtime, tuning),
       stack(progress) {}
 
 Testbed::Testbed(std::uint64_t seed, const sim::Adversity& adversity, std::uint16_t first_sequence,
-                 Narrator narrator)
+                 bool slow_set_up, Narrator narrator)
     : narrator_(std::move(narrator)),
       first_sequence_(first_sequence),
       monitor_([this] { return simulation_.now(); }, first_sequence),
-      simulation_({.seed = seed, .adversity = adversity, .observer = make_observer()}) {
+      simulation_({.seed = seed,
+                   .adversity = adversity,
+                   .profile = profile_with(slow_set_up),
+                   .observer = make_observer()}) {
   // A task may then lose its CPU many times in one call.
   if (adversity.preempt_task != 0) monitor_.set_time_out_slack(std::chrono::seconds(1));
   if (!narrator_) return;
@@ -61,9 +72,11 @@ sim::Observer Testbed::make_observer() {
 Machine& Testbed::add_machine(const sim::Device& device, Duration spin,
                               const sockets::BufferPolicy& buffers) {
   const std::string ip = fmt::format("192.0.2.{}", machines_.size() + 1);
+  const IntakeLimits limits{buffers.most_intake_bytes, buffers.intake_chunk_bytes,
+                            device.memory_bytes / 16};
   return machines_.emplace_back(
       simulation_, simulation_.add_host(ip, device),
-      monitor_.add_host(name_of_host(machines_.size())), Address::parse(ip + ":0").value(),
+      monitor_.add_host(name_of_host(machines_.size()), limits), Address::parse(ip + ":0").value(),
       sockets::Tuning{.spin = spin, .first_sequence = first_sequence_, .buffers = buffers});
 }
 
@@ -83,7 +96,7 @@ bool Testbed::run_to_rest() {
   judge.require(is_at_rest, Invariant::kLiveness,
                 "it is still busy an hour after the faults stopped");
   judge.tell("everything is at rest");
-  monitor_.check_nothing_stranded();
+  monitor_.check_at_rest();
   return is_sound();
 }
 
@@ -97,12 +110,10 @@ void Testbed::exit(Machine& machine) {
   if (!machine.is_alive()) return;
   Judge judge(monitor_.findings(), machine.view.name);
   judge.tell("begins to exit");
-  const transport::Time start = simulation_.now();
   monitor_.exit(machine.view);
-  machine.progress.finish();
-  judge.require(simulation_.now() - start < std::chrono::minutes(1), Invariant::kLiveness,
-                "exit took more than a minute");
-  judge.tell("has exited");
+  const std::uint64_t given_up = machine.progress.finish();
+  judge.tell("has exited, and gave up {} bytes", given_up);
+  Monitor::exited(machine.view, given_up);
   simulation_.kill(machine.id);
 }
 

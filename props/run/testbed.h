@@ -25,6 +25,7 @@ struct Machine {
   Address address;
   Monitor::Host& view;
   transport::Runtime& runtime;
+  std::unique_ptr<transport::Runtime> watched_runtime;
   std::unique_ptr<transport::Transport> transport;
   sockets::Progress progress;
   Stack stack;
@@ -35,7 +36,7 @@ struct Machine {
 class Testbed {
  public:
   Testbed(std::uint64_t seed, const sim::Adversity& adversity, std::uint16_t first_sequence = 0,
-          Narrator narrator = {});
+          bool slow_set_up = true, Narrator narrator = {});
   Testbed(const Testbed&) = delete;
   Testbed& operator=(const Testbed&) = delete;
   ~Testbed() { unwind(); }

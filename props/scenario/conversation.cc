@@ -82,6 +82,14 @@ class Direction {
 
   Step sleep() { return {.action = Action::kSleep, .pause_us = dice_.scale(4, 1000)}; }
 
+  // For a few turns of intake, or for about as long as a closed peer waits.
+  Step absence() {
+    const std::uint32_t pause_us =
+        dice_.pick({dice_.scale(2000, 100'000), dice_.scale(100'000, 20'000'000),
+                    dice_.between(100'000'000, 140'000'000), 300'000'000U});
+    return {.action = Action::kSleep, .pause_us = pause_us};
+  }
+
   void limit_wait(Step& step) {
     step.dont_wait = dice_.one_in(2);
     if (!step.dont_wait) step.timeout_us = dice_.scale(1, 4000);
@@ -175,6 +183,34 @@ class Author {
     add(second_, out_.receives());
   }
 
+  void reader_stays_away() {
+    add(first_, out_.sends(messages_));
+    add(second_, Steps{out_.absence()} + out_.receives());
+  }
+
+  // The sender leaves, and minutes may pass before its last byte is read.
+  void reader_is_slow() {
+    Step all = out_.send(messages_);
+    all.dont_wait = true;
+    add(first_, {all});
+    first_.ending = dice_.pick({Ending::kClose, Ending::kExit});
+    const Step slow{.action = Action::kReceiveAll,
+                    .bytes = std::clamp(all.bytes * all.times / 8, 1U, kMaxSendBytes),
+                    .times = dice_.between(1, 6),
+                    .pause_us = dice_.between(1'000'000, 119'000'000)};
+    add(second_, Steps{slow} + out_.receives());
+  }
+
+  void bursts_after_silence() {
+    Steps steps;
+    for (std::uint32_t n = dice_.between(1, 4); n != 0; --n) {
+      steps.push_back({Action::kSend, dice_.scale(1, 32), dice_.pick({3U, 32U, 33U, 60U})});
+      steps.push_back({.action = Action::kSleep, .pause_us = dice_.scale(900, 20'000)});
+    }
+    add(first_, steps);
+    add(second_, out_.receives());
+  }
+
   void anything() {
     for (std::uint32_t n = dice_.between(0, 3); n != 0; --n) add(first_, any_steps(out_, back_));
     for (std::uint32_t n = dice_.between(0, 3); n != 0; --n) add(second_, any_steps(back_, out_));
@@ -224,6 +260,10 @@ void draw_conversation(Dice& dice, Family family, std::uint32_t messages, End& f
   if (family == Family::kCredits && dice.one_in(3)) shape = &A::fill_then_read;
   if (family == Family::kLifecycle && dice.one_in(2)) shape = &A::anything;
   if (family == Family::kLifecycle && dice.one_in(10)) shape = &A::time_out_under_traffic;
+  if (family == Family::kAbsence && !dice.one_in(6)) {
+    shape = dice.pick({&A::reader_stays_away, &A::reader_stays_away, &A::reader_is_slow,
+                       &A::bursts_after_silence});
+  }
   (Author(dice, family, messages, first, second).*shape)();
 }
 

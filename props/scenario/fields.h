@@ -48,7 +48,7 @@ void visit_fields(const Step&, auto&& visitor) {
   visitor.number("bytes", &Step::bytes, {0, kPatternPeriod});
   visitor.number("pieces", &Step::pieces, {1, 16});
   visitor.number("timeout_us", &Step::timeout_us, kMicroseconds);
-  visitor.number("pause_us", &Step::pause_us, kMicroseconds);
+  visitor.number("pause_us", &Step::pause_us, {0, 600'000'000});
   visitor.flag("dont_wait", &Step::dont_wait);
   visitor.flag("vary", &Step::vary);
 }
@@ -83,6 +83,8 @@ void visit_fields(const Growth&, auto&& visitor) {
   visitor.number("most_bytes", &Growth::most_bytes, kBytes);
   visitor.number("quick_us", &Growth::quick_us, kMicroseconds);
   visitor.number("idle_us", &Growth::idle_us, {10, kMicroseconds.max});
+  visitor.number("most_intake_bytes", &Growth::most_intake_bytes, {0, kBytes.max});
+  visitor.number("intake_chunk_bytes", &Growth::intake_chunk_bytes, {16, kBytes.max});
 }
 
 void visit_fields(const Host&, auto&& visitor) {
@@ -91,6 +93,9 @@ void visit_fields(const Host&, auto&& visitor) {
   visitor.number("locked_memory_kib", &Host::locked_memory_kib, {0, 1 << 20});
   visitor.number("spin_us", &Host::spin_us, {0, 1000});
   visitor.record("growth", &Host::growth);
+  visitor.number("memory_kib", &Host::memory_kib, {0, 1 << 30});
+  visitor.flag("inexact_flush", &Host::inexact_flush);
+  visitor.flag("stale_completions", &Host::stale_completions);
 }
 
 void visit_fields(const FatalFault&, auto&& visitor) {
@@ -114,6 +119,7 @@ void visit_fields(const Scenario&, auto&& visitor) {
   visitor.record("a", &Scenario::a);
   visitor.record("b", &Scenario::b);
   visitor.flag("iwarp", &Scenario::iwarp);
+  visitor.flag("slow_set_up", &Scenario::slow_set_up);
   visitor.number("first_sequence", &Scenario::first_sequence, {0, 65535});
   visitor.number("seed", &Scenario::seed, {0, std::numeric_limits<std::uint32_t>::max()});
 }

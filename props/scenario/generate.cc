@@ -40,6 +40,10 @@ End draw_end(Dice& dice, Family family) {
   return end;
 }
 
+bool has_small_policy(Family family) {
+  return family == Family::kGrowth || family == Family::kAbsence;
+}
+
 Connection draw_connection(Dice& dice, Family family, std::uint32_t messages) {
   Connection connection;
   connection.route = dice.pick({Route::kAToB, Route::kBToA});
@@ -55,7 +59,7 @@ Connection draw_connection(Dice& dice, Family family, std::uint32_t messages) {
   connection.connector = draw_end(dice, family);
   connection.acceptor = draw_end(dice, family);
   draw_conversation(dice, family, messages, connection.connector, connection.acceptor);
-  if (family == Family::kGrowth) {
+  if (has_small_policy(family)) {
     // The sizes that were drawn have served to scale the conversation.
     for (End* end : {&connection.connector, &connection.acceptor}) {
       if (!dice.one_in(4)) end->send_buffer_bytes = Options::kAutomatic;
@@ -74,9 +78,13 @@ Host draw_host(Dice& dice, Family family) {
   if (family == Family::kFaults && dice.one_in(10)) host.locked_memory_kib = dice.scale(4, 64);
   host.spin_us = dice.pick({0U, 0U, 0U, 1U, 3U});
   if (dice.one_in(32)) host.spin_us = 50;
-  if (family == Family::kGrowth) {
-    host.growth = {dice.scale(16, 511), dice.scale(16, 511), dice.scale(512, 16'383),
-                   dice.scale(16, 4095), dice.scale(32, 4095)};
+  host.inexact_flush = dice.one_in(odds);
+  host.stale_completions = dice.one_in(2);
+  if (has_small_policy(family)) {
+    host.growth = {dice.scale(16, 511),  dice.scale(16, 511),  dice.scale(512, 16'383),
+                   dice.scale(16, 4095), dice.scale(32, 4095), dice.scale(256, 65'535),
+                   dice.scale(16, 1023)};
+    if (dice.one_in(3)) host.memory_kib = dice.scale(1, 255);
     if (dice.one_in(6)) host.locked_memory_kib = 4 * dice.between(4, 12);
   }
   return host;
@@ -98,13 +106,25 @@ FatalFault draw_fatal_fault(Dice& dice) {
   return fault;
 }
 
+// Whatever was aimed at set-up, or at the traffic behind it, moves with it.
+void slow_down_set_up(Dice& dice, Scenario& scenario) {
+  constexpr std::uint32_t kFactor = 12;
+  scenario.slow_set_up = true;
+  scenario.fatal.at_us *= dice.between(1, kFactor);
+  for (Connection& connection : scenario.connections) {
+    connection.start_us *= kFactor;
+    connection.give_up_us *= kFactor;
+  }
+}
+
 }  // namespace
 
 Scenario generate(Family family, std::uint64_t seed) {
   Dice dice(seed);
   if (family == Family::kAny) {
-    family = dice.pick({Family::kWraparound, Family::kWraparound, Family::kCredits,
-                        Family::kCredits, Family::kLifecycle, Family::kFaults, Family::kGrowth});
+    family =
+        dice.pick({Family::kWraparound, Family::kWraparound, Family::kCredits, Family::kCredits,
+                   Family::kLifecycle, Family::kFaults, Family::kGrowth, Family::kAbsence});
   }
 
   Scenario scenario;
@@ -114,19 +134,23 @@ Scenario generate(Family family, std::uint64_t seed) {
   }
   scenario.iwarp = dice.one_in(6);
   if (!dice.one_in(4)) scenario.adversity = sim::Adversity::draw(dice.bits());
-  if (family == Family::kFaults || (family == Family::kGrowth && dice.one_in(6))) {
+  if (family == Family::kFaults || (has_small_policy(family) && dice.one_in(6))) {
     scenario.fatal = draw_fatal_fault(dice);
   }
   scenario.a = draw_host(dice, family);
   scenario.b = draw_host(dice, family);
 
   const bool is_brief = family == Family::kLifecycle;
-  const bool is_crowded = dice.one_in(is_brief || family == Family::kFaults ? 2 : 8);
-  const std::uint32_t connections = is_crowded ? dice.between(2, 4) : 1;
-  const std::uint32_t messages = is_brief ? dice.scale(2, 511) : dice.between(64, 1600);
+  const bool is_absence = family == Family::kAbsence;
+  const bool is_crowded = dice.one_in(is_brief || is_absence || family == Family::kFaults ? 2 : 6);
+  const std::uint32_t connections = is_crowded ? dice.between(2, dice.one_in(3) ? 8 : 4) : 1;
+  const std::uint32_t messages = is_brief     ? dice.scale(2, 511)
+                                 : is_absence ? dice.between(64, 600)
+                                              : dice.between(64, 1600);
   for (std::uint32_t i = 0; i < connections; ++i) {
     scenario.connections.push_back(draw_connection(dice, family, messages / connections + 2));
   }
+  if (dice.one_in(6)) slow_down_set_up(dice, scenario);
   return scenario;
 }
 

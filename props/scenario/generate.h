@@ -13,6 +13,7 @@ enum class Family : std::uint8_t {
   kLifecycle,   // Short connections that are set up and ended in every way and order.
   kFaults,      // Kills, dead links and devices, and devices that give less than was asked.
   kGrowth,      // Buffers that grow and shrink, from and to tiny sizes.
+  kAbsence,     // Programs that stay away for milliseconds or minutes, on many connections.
   kAny,
 };
 

@@ -90,6 +90,8 @@ struct Growth {
   std::uint32_t most_bytes = 1048576;
   std::uint32_t quick_us = 100'000;
   std::uint32_t idle_us = 1'000'000;
+  std::uint32_t most_intake_bytes = 4194304;
+  std::uint32_t intake_chunk_bytes = 65536;
 
   bool operator==(const Growth&) const = default;
 };
@@ -100,6 +102,9 @@ struct Host {
   std::uint32_t locked_memory_kib = 0;  // Zero is no limit.
   std::uint32_t spin_us = 0;
   Growth growth{};
+  std::uint32_t memory_kib = 0;  // Of which intake may have a sixteenth. Zero is ample.
+  bool inexact_flush = false;
+  bool stale_completions = false;  // They outlast their queue pair, whose number is used again.
 
   bool operator==(const Host&) const = default;
 };
@@ -126,6 +131,7 @@ struct Scenario {
   sim::Adversity adversity{};
   Host a{};
   Host b{};
+  bool slow_set_up = false;  // The firmware and registration take their time.
 
   bool operator==(const Scenario&) const = default;
 };
