@@ -205,6 +205,11 @@ void EndWatcher::announce(Message message) {
                        (value == Message::kDisconnect || value == Message::kShutdown ||
                         value == Message::kReset),
                    Invariant::kWireFormat, "it sent the message {:#010x}", message.bits);
+    // A shutdown may have asked for it already, and at an exit a receive may still be under way.
+    judge_.require(value != Message::kDisconnect || is_over_ || arrived_at_close_ <= ledger_.read ||
+                       ledger_.exited || (peer_ != nullptr && peer_->ended_output_),
+                   Invariant::kCleanEnd, "it closed with {} bytes unread, and sent no RESET",
+                   arrived_at_close_ - ledger_.read);
     // rsockets skips a RESET, so the rest of the stream may follow it.
     ended_output_ |= value != Message::kReset;
     if (value == Message::kReset) stop_delivering();
@@ -305,6 +310,7 @@ void EndWatcher::closing() {
   if (ledger_.closed) return;
   ledger_.closed = true;
   drain_.closed(clock_());
+  arrived_at_close_ = ledger_.arrived;
   judge_.reach_if(ledger_.accepted > ledger_.posted,
                   ledger_.exited ? Rare::kExitWithHeldBytes : Rare::kCloseWithHeldBytes);
 }

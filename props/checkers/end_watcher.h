@@ -119,6 +119,7 @@ class EndWatcher {
   std::uint64_t written_ = 0;  // Ahead of ledger_.posted until a DATA message counts the bytes.
   std::uint64_t work_requests_ = 0;
   std::uint64_t completions_ = 0;
+  std::uint64_t arrived_at_close_ = 0;
   std::uint64_t completions_before_send_ = 0;
   bool has_posted_ = false;
   bool ended_output_ = false;  // It has posted SHUTDOWN or DISCONNECT.

@@ -22,6 +22,7 @@ using transport::CompletionStatus;
 constexpr std::uint32_t kUpdate = 4U << 29;
 constexpr std::uint32_t kRecall = 5U << 29;
 constexpr std::uint32_t kReturn = 3U << 29;
+constexpr std::uint32_t kDisconnect = 7U << 29;
 constexpr std::uint32_t kShutdown = 7U << 29 | 2;
 constexpr std::uint16_t kFirstSequence = 65'534;
 constexpr std::uint16_t kCredit = 6;
@@ -463,6 +464,14 @@ TEST_F(Wire, IntakeKeepsWithinItsLimits) {
   a.watcher.ledger().receive_buffer_bytes = 64;
   a.hear(65);
   EXPECT_EQ(verdict(), "intake-limit");
+}
+
+TEST_F(Wire, ACloseWithBytesUnreadResets) {
+  b.hear(1);
+  b.watcher.closing();
+  EXPECT_EQ(say(b, a, kDisconnect), "clean-end");
+  ASSERT_EQ(say(b, a, kDisconnect | 0x100), "sound");
+  EXPECT_EQ(say(b, a, kDisconnect), "sound");
 }
 
 class Drain : public Wire {

@@ -185,7 +185,11 @@ class Author {
 
   void reader_stays_away() {
     add(first_, out_.sends(messages_));
-    add(second_, Steps{out_.absence()} + out_.receives());
+    if (dice_.one_in(3)) {
+      second_.ending = Ending::kIdle;  // For good.
+    } else {
+      add(second_, Steps{out_.absence()} + out_.receives());
+    }
   }
 
   // The sender leaves, and minutes may pass before its last byte is read.
