@@ -209,7 +209,8 @@ void Connection::on_wakeup() {
 }
 
 // A tick may reap what a sleeper waits for, but then the event that it armed for still comes.
-void Connection::on_tick(Time now) {
+void Connection::on_tick(Time now, bool has_polled) {
+  if (!neglect_.on_tick() && has_polled) return;
   const Lock lock = locked();
   if (auto* const setting_up = std::get_if<SettingUp>(&state_);
       setting_up && !setting_up->confirm) {
@@ -226,14 +227,18 @@ void Connection::on_tick(Time now) {
   settle_in_full();
   // A peek that waits for more must hear that no more will fit.
   if (had_room && !open->intake.has_room()) wake_watchers();
-
-  const Rings& rings = resources_->rings();
-  if (rings.can_shrink_send_ring() || rings.can_shrink_receive_ring(*stream_)) {
-    open->shrink.set_unless_sooner(now + progress_.tuning().buffers.idle);
-  }
+  plan_shrink(*open);
+  resources_->inbox().forget_poll();
 }
 
 // Timers.
+
+void Connection::plan_shrink(Open& open) {
+  const Rings& rings = resources_->rings();
+  if (rings.can_shrink_send_ring() || rings.can_shrink_receive_ring(*stream_)) {
+    open.shrink.set_unless_sooner(runtime_.now() + progress_.tuning().buffers.idle);
+  }
+}
 
 Timer::Action Connection::action(void (Connection::*on_timer)()) {
   return [weak = weak_from_this(), on_timer](Duration /*lateness*/) {
@@ -288,9 +293,8 @@ void Connection::on_shrink_timer() {
     reads_from_ring_ = open->intake.size() == 0;
     stream_->recall_buffers();
   }
-  if (!is_output_idle || !is_input_idle) {
-    open->shrink.set(runtime_.now() + progress_.tuning().buffers.idle);
-  }
+  const std::uint64_t traffic = counters_.bytes_sent + arrived();
+  if (std::exchange(open->traffic_at_shrink_timer, traffic) != traffic) plan_shrink(*open);
   settle();
 }
 
@@ -415,8 +419,10 @@ Result<std::size_t> Connection::transmit(std::span<const ConstBytes> pieces, std
     Status sent = step(open, source);
     if (sent && source.remaining() != 0 &&
         resources_->rings().grow_send_ring(*stream_, source.remaining())) {
+      plan_shrink(open);
       sent = step(open, source);
     }
+    note_full_buffer();
     return !sent || source.remaining() == 0 ? sent : kNotYet;
   });
   return moved(source.done() - skip, status);
@@ -453,6 +459,7 @@ Result<std::size_t> Connection::send(std::span<const ConstBytes> pieces, std::si
 Result<std::size_t> Connection::receive_and_unlock(Bytes room) {
   const Lock lock(mutex(), std::adopt_lock);
   if (reads_from_ring_ && !room.empty()) {
+    neglect_.on_read();
     const std::size_t bytes = stream_->receive(room);
     if (bytes != 0 || (!has_input_ended(*if_open()) && stream_->is_calm())) {
       settle();
@@ -480,6 +487,7 @@ Result<std::size_t> Connection::receive(std::span<const Bytes> pieces, std::size
       reads_from_ring_ = open.intake.size() == 0;
     }
     WEIR_ASSERT(reads_from_ring_ || sink.remaining() == 0);
+    if (reads_from_ring_) neglect_.on_read();
     stream_->receive(sink);
     return sink.done() != skip || sink.remaining() == 0 ? Status{} : end_of_input(open);
   });
@@ -492,6 +500,7 @@ Result<std::size_t> Connection::peek(std::span<const Bytes> pieces) {
   const Status status = attempt([&](Open& open) -> std::optional<Status> {
     open.intake.peek(sink);
     stream_->peek(sink);
+    note_full_buffer();
     return sink.done() != 0 || sink.remaining() == 0 ? Status{} : end_of_input(open);
   });
   return moved(sink.done(), status);
@@ -545,6 +554,7 @@ Readiness Connection::readiness(bool will_sleep) {
   stream_->progress();
   if (will_sleep) stream_->watch();
   settle();
+  note_full_buffer();
   const bool failed = !stream_->status();
   const bool input_ended = has_input_ended(*open);
   if (will_sleep && !failed) open->watched = Input{arrived(), input_ended};

@@ -78,7 +78,7 @@ class Connection final : public Endpoint,
 
   void on_event(transport::Event& event) override;
   void on_wakeup() override;
-  void on_tick(transport::Time now) override;
+  void on_tick(transport::Time now, bool has_polled) override;
   void on_queue_failed(Error error) override;
 
   void close() override;
@@ -144,6 +144,7 @@ class Connection final : public Endpoint,
     transport::Time last_tick = transport::Time::min();
     BurstClock burst_clock;
     Duration probe_interval = kForever;
+    std::uint64_t traffic_at_shrink_timer = 0;
     Timer look;
     Timer probe;
     Timer shrink;
@@ -210,6 +211,7 @@ class Connection final : public Endpoint,
   // Timers. All but the look are called with the lock held.
   Timer::Action action(void (Connection::*on_timer)());
   std::optional<Duration> on_look(Duration lateness);
+  void plan_shrink(Open& open);
   void on_confirm_timer();
   void on_probe_timer();
   void on_shrink_timer();
@@ -233,6 +235,9 @@ class Connection final : public Endpoint,
   void settle_in_full();
   void refuse_late_input(Open& open);
   void wake_for_reaped_input(Open& open);
+  void note_full_buffer() {
+    if (stream_->has_full_buffer()) neglect_.on_full_buffer();
+  }
   void tend_link();
   void note_delivery(Closing& closing);
   void publish() const;
@@ -254,6 +259,7 @@ class Connection final : public Endpoint,
 
   std::variant<Open, SettingUp, Closing, Resetting, Parting, Gone> state_;
   bool reads_from_ring_ = false;  // It is open and its intake is empty, as one test.
+  Neglect neglect_;
   Pulse pulse_;
 
   std::unique_ptr<StreamResources> resources_;  // Until it is gone.

@@ -124,6 +124,14 @@ TEST_F(ConnectionTest, BothEndsCanCloseWithFullBuffers) {
 // The bytes lost, the peer must not take the end for a clean one.
 class SlowReaderTest : public ConnectionTest {
  protected:
+  static void read_slowly(Stack& stack, Socket& socket) {
+    for (int half = 0; half < 4; ++half) {
+      stack.sleep_for(sockets::Connection::kOrphanPatience - 1s);
+      EXPECT_EQ(receive_text(socket, 50).size(), 50U);
+    }
+    EXPECT_EQ(receive_text(socket), "");
+  }
+
   void expect_reset_after(Duration reader_delay, Duration writer_lifetime) {
     connect(
         [=](Stack& stack, Socket& socket) {
@@ -148,6 +156,11 @@ TEST_F(SlowReaderTest, AClosedConnectionGivesUp) {
   expect_reset_after(sockets::Connection::kOrphanPatience + 1s, 1000s);
 }
 
+TEST_F(SlowReaderTest, ExitGoesOnWhileItDelivers) {
+  connect([](Stack&, Socket& socket) { EXPECT_TRUE(socket.send(bytes_of(bulk(200)))); },
+          read_slowly, kSmall);
+}
+
 TEST_F(SlowReaderTest, AClosedConnectionGoesOnWhileItDelivers) {
   connect(
       [](Stack& stack, Socket& socket) {
@@ -155,14 +168,7 @@ TEST_F(SlowReaderTest, AClosedConnectionGoesOnWhileItDelivers) {
         socket.close();
         stack.sleep_for(1000s);
       },
-      [](Stack& stack, Socket& socket) {
-        for (int half = 0; half < 4; ++half) {
-          stack.sleep_for(sockets::Connection::kOrphanPatience - 1s);
-          EXPECT_EQ(receive_text(socket, 50).size(), 50U);
-        }
-        EXPECT_EQ(receive_text(socket), "");
-      },
-      kSmall);
+      read_slowly, kSmall);
 }
 
 TEST_F(ConnectionTest, ACutLinkTimesOut) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -48,6 +49,30 @@ class IntakeBudget {
   std::size_t chunks_ = 0;
   std::uint64_t given_back_ = 0;
   std::vector<std::weak_ptr<QueueMember>> waiting_;
+};
+
+// Tells a tick, without the connection's lock, of a program that polls but leaves a full buffer
+// unread. Any other that polls is left alone: a tick that held its lock could cost it a system
+// call.
+class Neglect {
+ public:
+  void on_full_buffer() {
+    if (state_.load(std::memory_order_relaxed) != State::kNone) return;
+    state_.store(State::kSeen, std::memory_order_relaxed);
+  }
+  void on_read() { state_.store(State::kNone, std::memory_order_relaxed); }
+
+  // Whether it has gone on since before the last tick.
+  bool on_tick() {
+    State state = state_.load(std::memory_order_relaxed);
+    if (state == State::kSeen) state_.compare_exchange_strong(state, State::kLasting);
+    return state == State::kLasting;
+  }
+
+ private:
+  enum class State : std::uint8_t { kNone, kSeen, kLasting };
+
+  std::atomic<State> state_ = State::kNone;
 };
 
 // Bytes that have arrived for a program that is not reading, moved out of the receive ring so that

@@ -14,7 +14,11 @@ IntakeTicker::IntakeTicker(transport::Runtime& runtime, EventLoop& loop)
       timer_(loop, [this](Duration /*lateness*/) {
         tick();
         return std::nullopt;
-      }) {}
+      }) {
+  // So that the first ticks of a few connections allocate no more than the later ones.
+  followed_.reserve(4);
+  members_.reserve(4);
+}
 
 void IntakeTicker::follow(const std::shared_ptr<SharedQueue>& queue) {
   const auto is_it = [&](const std::weak_ptr<SharedQueue>& other) {
@@ -39,29 +43,35 @@ void IntakeTicker::start() {
 }
 
 void IntakeTicker::tick() {
-  collect(false);
-  if (members_.empty()) collect(true);
+  collect();
+  if (members_.empty()) {
+    for (const std::weak_ptr<SharedQueue>& followed : followed_) {
+      if (const auto queue = followed.lock()) queue->watch();
+    }
+    collect();
+  }
 
   Lock lock(*mutex_);
   WEIR_ASSERT(is_ticking_);
   const transport::Time now = last_tick_ = runtime_.now();
   if (members_.empty()) followed_.clear();
   for (const std::weak_ptr<QueueMember>& asked : asked_) {
-    if (std::shared_ptr<QueueMember> member = asked.lock()) members_.push_back(std::move(member));
+    if (std::shared_ptr<QueueMember> member = asked.lock())
+      members_.push_back({std::move(member), false});
   }
   asked_.clear();
   is_ticking_ = !members_.empty();
   if (is_ticking_) timer_.set(now + kPeriod);
   lock.unlock();
 
-  for (const std::shared_ptr<QueueMember>& member : members_) member->on_tick(now);
+  for (const auto& [member, has_polled] : members_) member->on_tick(now, has_polled);
   members_.clear();
 }
 
-void IntakeTicker::collect(bool arms) {
+void IntakeTicker::collect() {
   std::erase_if(followed_, [](const auto& queue) { return queue.expired(); });
   for (const std::weak_ptr<SharedQueue>& followed : followed_) {
-    if (const auto queue = followed.lock()) queue->collect_active(members_, arms);
+    if (const auto queue = followed.lock()) queue->collect_active(members_);
   }
 }
 

@@ -28,7 +28,7 @@ class IntakeTicker {
  private:
   void start();
   void tick();
-  void collect(bool arms);
+  void collect();
 
   transport::Runtime& runtime_;
 
@@ -39,7 +39,7 @@ class IntakeTicker {
 
   // The loop's task's own.
   std::vector<std::weak_ptr<SharedQueue>> followed_;
-  QueueMembers members_;
+  std::vector<ActiveMember> members_;
 
   Timer timer_;
 };

@@ -35,6 +35,10 @@ TEST_F(SetUpTest, ImpossibleSizesAreRefused) {
       EXPECT_EQ(code_of(stack.listen(address_, options)), errc::invalid_argument);
       EXPECT_EQ(code_of(stack.connect(address_, options)), errc::invalid_argument);
     }
+    for (const FabricOptions& fabric : {FabricOptions{.ack_timeout = 0s}, {.ack_timeout = 3h}}) {
+      EXPECT_EQ(code_of(stack.listen(address_, {}, fabric)), errc::invalid_argument);
+      EXPECT_EQ(code_of(stack.connect(address_, {}, fabric)), errc::invalid_argument);
+    }
   });
   run();
 }

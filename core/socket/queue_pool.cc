@@ -49,9 +49,8 @@ Result<std::shared_ptr<SharedQueue>> QueuePool::create(const Applicant& applican
 
   const EventKey key{applicant.transport, (*created)->id()};
   const bool is_exclusive = size / 2 < completions;
-  auto queue = std::make_shared<SharedQueue>(std::move(*created), size,
-                                             is_exclusive ? applicant.mutex : runtime_.make_mutex(),
-                                             is_exclusive);
+  auto queue = std::make_shared<SharedQueue>(runtime_, std::move(*created), size,
+                                             is_exclusive ? applicant.mutex : nullptr);
   const bool has_room = queue->reserve(completions);
   WEIR_ASSERT(has_room);
 

@@ -1,5 +1,5 @@
-#include <numeric>
 #include <string>
+#include <vector>
 
 #include "core/socket/two_hosts_test.h"
 
@@ -20,13 +20,7 @@ class RingsTest : public TwoHosts {
     EXPECT_TRUE(receive_text(socket, bulk_.size(), {.wait_all = true}) == bulk_);
   }
 
-  // Its period is prime, so a run that lands in the wrong place shows.
-  const std::string bulk_ = [] {
-    std::string text(127, '\0');
-    std::iota(text.begin(), text.end(), '\0');
-    while (text.size() < 8192 * kKiB) text += text;
-    return text;
-  }();
+  const std::string bulk_ = bulk(8192 * kKiB);
 };
 
 TEST_F(RingsTest, SmallMessagesLeaveThemSmall) {
@@ -61,6 +55,49 @@ TEST_F(RingsTest, GrowUnderLoadAndShrinkAfterIt) {
         EXPECT_EQ(receive_text(socket, 1600 * kKiB, {.wait_all = true}).size(), 1600 * kKiB);
         EXPECT_LE(locked(server_), 64 * kKiB);
       });
+}
+
+TEST_F(RingsTest, ConnectionsThatFallSilentGiveTheirMemoryBackAndGrowAgain) {
+  static constexpr std::size_t kConnections = 40;
+  const std::string text = bulk(2'000'000);
+  const auto bring_and_rest = [&](Stack& stack, sim::HostId host, std::vector<Socket>& sockets) {
+    const std::size_t at_first = locked(host);
+    for (int round = 0; round < 2; ++round) {
+      for (Socket& socket : sockets) {
+        if (host == client_) {
+          EXPECT_TRUE(socket.send(bytes_of(text)));
+        } else {
+          EXPECT_TRUE(receive_text(socket, text.size(), {.wait_all = true}) == text);
+        }
+      }
+      EXPECT_GT(locked(host), at_first + 1024 * kKiB);
+      stack.sleep_for(4s);
+      EXPECT_EQ(locked(host), at_first);
+      stack.sleep_for(1s);
+    }
+  };
+  on_server([&](Stack& stack) {
+    Listener listener = stack.listen(address_).value();
+    std::vector<Socket> sockets(kConnections);
+    for (Socket& socket : sockets) socket = listener.accept().value();
+    bring_and_rest(stack, server_, sockets);
+  });
+  on_client([&](Stack& stack) {
+    std::vector<Socket> sockets(kConnections);
+    for (Socket& socket : sockets) socket = stack.connect(address_).value();
+    bring_and_rest(stack, client_, sockets);
+  });
+  run();
+}
+
+TEST_F(RingsTest, ARingWhosePeerHasGoneIsGivenBackWithItsBytesKept) {
+  const std::string text = bulk(2'000'000);
+  connect([&](Stack&, Socket& socket) { EXPECT_TRUE(socket.send(bytes_of(text))); },
+          [&](Stack& stack, Socket& socket) {
+            stack.sleep_for(4s);
+            EXPECT_LE(locked(server_), 36 * kKiB);
+            EXPECT_TRUE(receive_text(socket, 2 * text.size(), {.wait_all = true}) == text);
+          });
 }
 
 TEST_F(RingsTest, SizesThatTheProgramSetStay) {

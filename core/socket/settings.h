@@ -12,11 +12,11 @@ namespace weir::sockets {
 // What a connection is made with: the public options, and what only the C faces set.
 struct Settings {
   Options options;
-  FabricOptions fabric{};
   std::uint32_t iomap_slots = 0;  // How many mappings the peer may announce.
 
   bool follows_referrals = false;  // Of a connector: see Connection::SetUp.
   bool only_ipv6 = false;          // Of a listener on the IPv6 wildcard.
+  FabricOptions fabric{};
 
   [[nodiscard]] transport::Ordering ring_ordering() const {
     return fabric.relaxed_ordering ? transport::Ordering::kRelaxed : transport::Ordering::kStrict;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "core/transport/assert.h"
@@ -18,16 +19,20 @@ void append(QueueMembers& members, const std::weak_ptr<QueueMember>& member) {
 
 }  // namespace
 
-SharedQueue::SharedQueue(std::unique_ptr<transport::CompletionQueue> queue, std::uint32_t capacity,
-                         std::shared_ptr<transport::Mutex> mutex, bool is_exclusive)
+SharedQueue::SharedQueue(transport::Runtime& runtime,
+                         std::unique_ptr<transport::CompletionQueue> queue, std::uint32_t capacity,
+                         std::shared_ptr<transport::Mutex> exclusive_mutex)
     : queue_(std::move(queue)),
-      mutex_(std::move(mutex)),
       capacity_(capacity),
-      is_exclusive_(is_exclusive) {}
+      is_exclusive_(exclusive_mutex != nullptr),
+      mutex_(is_exclusive_ ? std::move(exclusive_mutex) : runtime.make_mutex()),
+      seats_mutex_(runtime.make_mutex()),
+      activity_(is_exclusive_ ? 1 : capacity / kLeastReserved) {}
 
 SharedQueue::~SharedQueue() { WEIR_ASSERT(reserved_ == 0 && inboxes_.empty()); }
 
 bool SharedQueue::reserve(std::uint32_t completions) {
+  WEIR_ASSERT(completions >= kLeastReserved);
   if (!takes_members_ || completions > capacity_ - reserved_) return false;
   reserved_ += completions;
   if (is_exclusive_) takes_members_ = false;
@@ -51,15 +56,32 @@ void SharedQueue::on_event(QueueMembers& woken) {
   due_.clear();
 }
 
-void SharedQueue::collect_active(QueueMembers& active, bool arms) {
-  const Lock lock(*mutex_);
-  if (arms) static_cast<void>(arm());
-  drain();
-  for (Inbox* inbox : active_) {
-    inbox->is_active_ = false;
-    append(active, inbox->member_);
+void SharedQueue::collect_active(std::vector<ActiveMember>& active) {
+  Lock seats(*seats_mutex_);
+  const std::span in_use = std::span(activity_).first(seats_.size());
+  if (std::ranges::none_of(in_use, [](const auto& had) { return had == Activity::kPolled; })) {
+    seats.unlock();
+    Lock lock(*mutex_);
+    drain();
+    lock.unlock();
+    seats.lock();
   }
-  active_.clear();
+  for (std::size_t seat = 0; seat < seats_.size(); ++seat) {
+    if (activity_[seat].load(std::memory_order_relaxed) == Activity::kNone) continue;
+    // A member that has polled may have made its last call since, so it stays for another tick.
+    const bool has_polled = activity_[seat].exchange(Activity::kNone) == Activity::kPolled;
+    if (Activity none = Activity::kNone; has_polled) {
+      activity_[seat].compare_exchange_strong(none, Activity::kCompletion);
+    }
+    if (auto member = seats_[seat]->member_.lock())
+      active.push_back({std::move(member), has_polled});
+  }
+}
+
+void SharedQueue::watch() {
+  const Lock lock(*mutex_);
+  static_cast<void>(arm());
+  drain();
 }
 
 void SharedQueue::on_failed(QueueMembers& members) {
@@ -80,7 +102,7 @@ Status SharedQueue::arm() {
 void SharedQueue::fail() {
   takes_members_ = false;
   for (const auto& [number, inbox] : inboxes_) {
-    if (inbox->state_ == Inbox::State::kArmed) inbox->list();
+    if (inbox->state_ == Inbox::State::kArmed) inbox->make_due();
   }
 }
 
@@ -133,9 +155,14 @@ Status Inbox::open(std::uint32_t queue_pair) {
   const bool is_new = shared_->inboxes_.emplace(queue_pair, this).second;
   WEIR_ASSERT(is_new);
   // So that sorting never allocates.
-  for (std::vector<Inbox*>* list : {&shared_->due_, &shared_->active_}) {
-    if (list->capacity() < shared_->inboxes_.size()) list->reserve(2 * shared_->inboxes_.size());
-  }
+  shared_->due_.reserve(std::bit_ceil(shared_->inboxes_.size()));
+
+  const Lock seats_lock(*shared_->seats_mutex_);
+  std::vector<const Inbox*>& seats = shared_->seats_;
+  const auto seat = static_cast<std::size_t>(std::ranges::find(seats, nullptr) - seats.begin());
+  if (seat == seats.size()) seats.emplace_back();
+  seats[seat] = this;
+  activity_ = &shared_->activity_.at(seat);
   queue_pair_ = queue_pair;
   state_ = State::kUnarmed;
   return {};
@@ -147,14 +174,17 @@ void Inbox::close() {
   if (state == State::kClosed) return;
   if (state == State::kArmed) --shared_->armed_inboxes_;
   if (state == State::kDue) std::erase(shared_->due_, this);
-  if (is_active_) std::erase(shared_->active_, this);
   shared_->inboxes_.erase(queue_pair_);
+
+  const Lock seats_lock(*shared_->seats_mutex_);
+  shared_->seats_[static_cast<std::size_t>(activity_ - shared_->activity_.data())] = nullptr;
+  std::exchange(activity_, nullptr)->store(SharedQueue::Activity::kNone);
 }
 
 Result<std::size_t> Inbox::poll(std::span<Completion> completions) {
   if (!is_exclusive_ || size_ != 0) return sort(completions);
   Result<std::size_t> polled = queue_.poll(completions);
-  if (polled && *polled != 0) notice_completion();
+  if (polled && *polled != 0) note_poll();
   return polled;
 }
 
@@ -167,6 +197,11 @@ Status Inbox::arm() {
   return {};
 }
 
+void Inbox::forget_poll() {
+  auto polled = SharedQueue::Activity::kPolled;
+  activity_->compare_exchange_strong(polled, SharedQueue::Activity::kCompletion);
+}
+
 Lock Inbox::lock_queue() const { return is_exclusive_ ? Lock() : Lock(*shared_->mutex_); }
 
 [[gnu::noinline]] Result<std::size_t> Inbox::sort(std::span<Completion> completions) {
@@ -176,7 +211,6 @@ Lock Inbox::lock_queue() const { return is_exclusive_ ? Lock() : Lock(*shared_->
     completions[found++] = ring_[head_];
     head_ = head_ + 1 == capacity_ ? 0 : head_ + 1;
   }
-  const std::size_t sorted_before = found;
   // As in SharedQueue::drain(), the others cannot keep this going.
   for (std::size_t taken = 0; found < completions.size() && taken < shared_->capacity_;) {
     const std::span<Completion> rest = completions.subspan(found);
@@ -193,20 +227,22 @@ Lock Inbox::lock_queue() const { return is_exclusive_ ? Lock() : Lock(*shared_->
     if (*polled < rest.size()) break;
     taken += *polled;
   }
-  if (found != sorted_before) notice_completion();
+  if (found != 0) note_poll();
   return found;
 }
 
 void Inbox::push(const Completion& completion) {
   WEIR_ASSERT(size_ < capacity_);
   ring_[(head_ + size_++) % capacity_] = completion;
-  notice_completion();
+  if (activity_->load(std::memory_order_relaxed) == SharedQueue::Activity::kNone) {
+    activity_->store(SharedQueue::Activity::kCompletion, std::memory_order_relaxed);
+  }
+  if (state_ == State::kArmed) make_due();
 }
 
 // An armed stream counts on its wake-up even for a completion that it has polled itself.
-void Inbox::list() {
-  if (!std::exchange(is_active_, true)) shared_->active_.push_back(this);
-  if (state_ != State::kArmed) return;
+void Inbox::make_due() {
+  WEIR_ASSERT(state_ == State::kArmed);
   state_ = State::kDue;
   --shared_->armed_inboxes_;
   shared_->due_.push_back(this);

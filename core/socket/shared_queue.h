@@ -11,6 +11,7 @@
 #include "core/socket/endpoint.h"
 #include "core/transport/completion_queue.h"
 #include "core/transport/runtime.h"
+#include "weir/options.h"
 #include "weir/result.h"
 
 namespace weir::sockets {
@@ -23,13 +24,19 @@ class QueueMember {
   // The answer to its inbox's arm().
   virtual void on_wakeup() = 0;
 
-  // See IntakeTicker. A tick may call it twice with the same time.
-  virtual void on_tick(transport::Time now) = 0;
+  // See IntakeTicker. `has_polled` says that it has itself found completions since the last tick. A
+  // tick may call it twice with the same time.
+  virtual void on_tick(transport::Time now, bool has_polled) = 0;
 
   virtual void on_queue_failed(Error error) = 0;
 };
 
 using QueueMembers = std::vector<std::shared_ptr<QueueMember>>;
+
+struct ActiveMember {
+  std::shared_ptr<QueueMember> member;
+  bool has_polled;
+};
 
 class Inbox;
 
@@ -39,10 +46,13 @@ class Inbox;
 // While any inbox is armed, or is owed its wake-up, the queue is armed or has an event on its way.
 class SharedQueue {
  public:
-  // A queue with room for one connection only is given that one's mutex, and is `is_exclusive`. Its
-  // polls then take no second lock. Any other's mutex is taken after a connection's.
-  SharedQueue(std::unique_ptr<transport::CompletionQueue> queue, std::uint32_t capacity,
-              std::shared_ptr<transport::Mutex> mutex, bool is_exclusive);
+  // No connection reserves less.
+  static constexpr std::uint32_t kLeastReserved = 2 * Options::kMinQueueSize;
+
+  // A queue with room for one connection only is given that one's mutex, so that its polls take no
+  // second lock. Any other has its own, which is taken after a connection's.
+  SharedQueue(transport::Runtime& runtime, std::unique_ptr<transport::CompletionQueue> queue,
+              std::uint32_t capacity, std::shared_ptr<transport::Mutex> exclusive_mutex);
   ~SharedQueue();
 
   [[nodiscard]] transport::CompletionQueue& queue() const { return *queue_; }
@@ -54,15 +64,21 @@ class SharedQueue {
   // Answers a completion event, and appends the members that are to be woken.
   void on_event(QueueMembers& woken);
 
-  // Appends the members that have had a completion since the last call. With `arms`, the next
-  // completion after that brings an event.
-  void collect_active(QueueMembers& active, bool arms);
+  // Appends the members that have had a completion since the last call. While any member polls, it
+  // takes no lock that a poll does.
+  void collect_active(std::vector<ActiveMember>& active);
+
+  // Makes sure that the next completion brings an event, unless collect_active() shows it.
+  void watch();
 
   // No new member joins a queue that has failed. Appends those that it has.
   void on_failed(QueueMembers& members);
 
  private:
   friend class Inbox;
+
+  // What a member has had since the last tick. Members raise it under the lock, and ticks lower it.
+  enum class Activity : std::uint8_t { kNone, kCompletion, kPolled };
 
   // These need the lock.
   Status arm();
@@ -71,9 +87,9 @@ class SharedQueue {
   void deliver(const transport::Completion& completion);
 
   const std::unique_ptr<transport::CompletionQueue> queue_;
-  const std::shared_ptr<transport::Mutex> mutex_;
   const std::uint32_t capacity_;
   const bool is_exclusive_;
+  const std::shared_ptr<transport::Mutex> mutex_;
   std::atomic<std::uint32_t> reserved_ = 0;  // At most capacity_.
   std::atomic<bool> takes_members_ = true;
 
@@ -81,7 +97,11 @@ class SharedQueue {
   std::size_t armed_inboxes_ = 0;
   std::unordered_map<std::uint32_t, Inbox*> inboxes_;  // By the queue pair's number.
   std::vector<Inbox*> due_;                            // Owed their wake-ups.
-  std::vector<Inbox*> active_;
+
+  // Each member has a seat. A tick reads one byte for each, and nothing else of the idle ones.
+  const std::unique_ptr<transport::Mutex> seats_mutex_;  // Taken last.
+  std::vector<const Inbox*> seats_;                      // Null where free.
+  std::vector<std::atomic<Activity>> activity_;
 };
 
 // One connection's part of a SharedQueue. To its Stream it is a completion queue of its own. Call
@@ -104,6 +124,9 @@ class Inbox final : public transport::Completions {
   Result<std::size_t> poll(std::span<transport::Completion> completions) override;
   Status arm() override;
 
+  // For a tick that has polled, which is no sign that the program does.
+  void forget_poll();
+
  private:
   friend class SharedQueue;
 
@@ -114,11 +137,12 @@ class Inbox final : public transport::Completions {
   // These need the queue's lock.
   Result<std::size_t> sort(std::span<transport::Completion> completions);
   void push(const transport::Completion& completion);
-  void notice_completion() {
-    if (!is_active_ || state_ == State::kArmed) [[unlikely]]
-      list();
+  void note_poll() {
+    activity_->store(SharedQueue::Activity::kPolled, std::memory_order_relaxed);
+    if (state_ == State::kArmed) [[unlikely]]
+      make_due();
   }
-  void list();
+  void make_due();
 
   const std::shared_ptr<SharedQueue> shared_;
   transport::CompletionQueue& queue_;
@@ -127,7 +151,7 @@ class Inbox final : public transport::Completions {
   const bool is_exclusive_;
   std::uint32_t queue_pair_ = 0;
   State state_ = State::kClosed;
-  bool is_active_ = false;  // It is in the queue's list of that name.
+  std::atomic<SharedQueue::Activity>* activity_ = nullptr;  // Of its seat.
 
   // A ring of what others have polled for it.
   std::vector<transport::Completion> ring_;

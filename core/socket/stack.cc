@@ -17,7 +17,8 @@ Result<Listener> Stack::listen(const Address& local, const Options& options, int
 
 Result<Listener> Stack::listen(const Address& local, const Options& options,
                                const FabricOptions& fabric, int backlog) {
-  auto port = sockets::ListeningPort::listen(progress_, local, {options, fabric}, backlog);
+  auto port = sockets::ListeningPort::listen(progress_, local,
+                                             {.options = options, .fabric = fabric}, backlog);
   if (!port) return port.error();
   return Listener(std::move(*port));
 }
@@ -28,7 +29,8 @@ Result<Socket> Stack::start_connect(const Address& peer, const Options& options)
 
 Result<Socket> Stack::start_connect(const Address& peer, const Options& options,
                                     const FabricOptions& fabric) {
-  auto connection = sockets::Connection::connect(progress_, peer, {options, fabric});
+  auto connection =
+      sockets::Connection::connect(progress_, peer, {.options = options, .fabric = fabric});
   if (!connection) return connection.error();
   return Socket(std::move(*connection));
 }

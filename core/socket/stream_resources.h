@@ -35,6 +35,7 @@ class StreamResources {
   void close();
 
   [[nodiscard]] transport::QueuePair& queue_pair() const { return *queue_pair_; }
+  [[nodiscard]] Inbox& inbox() const { return *inbox_; }
   [[nodiscard]] Rings& rings() { return *rings_; }
   [[nodiscard]] const Rings& rings() const { return *rings_; }
 

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <functional>
+#include <numeric>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,14 @@
 namespace weir {
 
 inline ConstBytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+// Its period is prime, so a run that lands in the wrong place shows.
+inline std::string bulk(std::size_t bytes) {
+  std::string text(127, '\0');
+  std::iota(text.begin(), text.end(), '\0');
+  while (text.size() < bytes) text += text;
+  return text.substr(0, bytes);
+}
 
 // What one call received, or the error's number in brackets.
 inline std::string receive_text(Socket& socket, std::size_t most = 100, Flags flags = {}) {

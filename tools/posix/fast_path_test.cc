@@ -27,6 +27,7 @@ thread_local bool marks_allocations = false;
 // The tracer counts these apart from other system calls.
 constexpr long kAllocationMark = SYS_getpgid;
 constexpr long kBoundaryMark = SYS_getsid;
+constexpr long kStallMark = SYS_getpriority;  // Its argument is when the stall may have begun.
 
 }  // namespace
 
@@ -119,10 +120,23 @@ bool other_threads_come_to_sleep() {
   const std::function<bool(int)> bound = [&](int fd) { return wait(scene, fd); };
   bool works = true;
   for (int i = 0; i < kRounds; ++i) works &= scene.round_trip(bound);
-  works &= other_threads_come_to_sleep();
   syscall(kBoundaryMark, 0);
   marks_allocations = true;
-  for (int i = 0; i < kRounds; ++i) works &= scene.round_trip(bound);
+  // A thread that loses its CPU for a whole tick is rightly taken for one that is away, and the
+  // progress thread then acts on its connections. Such a round is played again, and so is the
+  // first.
+  Time last_start{};
+  for (int counted = 0; counted < kRounds;) {
+    const Time start = now();
+    works &= scene.round_trip(bound);
+    if (now() - std::exchange(last_start, start) < sockets::IntakeTicker::kPeriod) {
+      ++counted;
+      continue;
+    }
+    last_start = now();
+    works &= scene.round_trip(bound) && other_threads_come_to_sleep();
+    syscall(kStallMark, start.count());
+  }
   syscall(kBoundaryMark, 0);
   _exit(works ? 0 : 1);
 }
@@ -137,6 +151,7 @@ Cost cost_of(const Wait& wait, bool watches_pipe = false) {
   ptrace(PTRACE_SETOPTIONS, child, nullptr, PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL);
   Cost cost;
   int boundaries = 0;
+  std::vector<std::pair<Time, std::uint64_t>> calls;
   while (ptrace(PTRACE_SYSCALL, child, nullptr, nullptr) == 0 &&
          waitpid(child, &status, 0) == child && WIFSTOPPED(status)) {
     __ptrace_syscall_info call{};
@@ -145,9 +160,15 @@ Cost cost_of(const Wait& wait, bool watches_pipe = false) {
     if (call.entry.nr == kBoundaryMark) {
       ++boundaries;
       cost.time = now() - cost.time;
+    } else if (call.entry.nr == kStallMark) {
+      const Time since(static_cast<Time::rep>(call.entry.args[0]));
+      std::erase_if(calls, [&](const auto& seen) { return seen.first >= since; });
     } else if (boundaries == 1 && call.entry.nr != SYS_clock_gettime) {  // If there is no vDSO.
-      ++(call.entry.nr == kAllocationMark ? cost.allocations : cost.system_calls);
+      calls.emplace_back(now(), call.entry.nr);
     }
+  }
+  for (const auto& [time, number] : calls) {
+    ++(number == kAllocationMark ? cost.allocations : cost.system_calls);
   }
   EXPECT_EQ(status, 0);
   EXPECT_EQ(boundaries, 2);
