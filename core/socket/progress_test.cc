@@ -97,7 +97,8 @@ TEST_F(ProgressTest, SetUpAndDestructionDelayNoWakeUp) {
           const Duration start = stack.now();
           EXPECT_TRUE(socket.send(bytes_of("x")));
           EXPECT_EQ(receive_text(socket), "x");
-          EXPECT_LT(stack.now() - start, 50us);  // Simulated. One firmware command takes longer.
+          // Simulated. One firmware command takes longer.
+          EXPECT_LT(stack.now() - start, 50us) << "in round " << round;
         }
         is_done = true;
       },
