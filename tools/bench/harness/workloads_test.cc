@@ -28,7 +28,6 @@ class PipeEnd final : public End {
   PipeEnd(Pipe& out, Pipe& in) : out_(out), in_(in) {}
 
   std::size_t send(ConstBytes data) override {
-    std::this_thread::yield();
     const std::scoped_lock lock(out_.mutex);
     data = data.first(std::min(data.size(), Pipe::kCapacity - out_.bytes.size()));
     for (const std::byte byte : data) {
@@ -38,7 +37,6 @@ class PipeEnd final : public End {
   }
 
   std::size_t receive(Bytes room) override {
-    std::this_thread::yield();
     const std::scoped_lock lock(in_.mutex);
     room = room.first(std::min(room.size(), in_.bytes.size()));
     for (std::byte& byte : room) {
