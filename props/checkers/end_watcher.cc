@@ -372,7 +372,7 @@ void EndWatcher::check_at_rest() {
 }
 
 void EndWatcher::check_intake_at_rest() {
-  if (peer_->ledger_.accepted <= peer_->ledger_.posted) return;
+  if (peer_->ledger_.offered <= peer_->ledger_.posted) return;
   if (judge_.require(peer_->outgoing_->is_full(), Invariant::kIntake,
                      "its buffers have room, and the peer waits for ever for credit") &&
       ledger_.receive_buffer_bytes) {
@@ -381,7 +381,7 @@ void EndWatcher::check_intake_at_rest() {
 }
 
 void EndWatcher::check_size_at_rest() {
-  if (ledger_.read < ledger_.arrived || ledger_.posted < ledger_.accepted) return;
+  if (ledger_.read < ledger_.arrived || ledger_.posted < ledger_.offered) return;
   if (!ledger_.receive_buffer_bytes) return;  // What its program has read is not known.
   judge_.require(registered_bytes() <= first_registered_bytes_, Invariant::kIdleSize,
                  "it is idle for good with {} bytes registered, and began with {}",

@@ -439,7 +439,7 @@ TEST_F(Wire, ASpareReceiveIsPutBack) {
 
 TEST_F(Wire, CreditComesBackThoughNothingIsRead) {
   ASSERT_EQ(send_and_reap(1), "sound");
-  a.watcher.ledger().accepted = 2;
+  a.watcher.ledger().accepted = a.watcher.ledger().offered = 2;
   EXPECT_EQ(at_rest(b), "intake");
 }
 

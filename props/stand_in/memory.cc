@@ -43,7 +43,8 @@ bool may_access(const ibv_pd* domain, std::uint32_t key, std::uint64_t address,
 
 std::ptrdiff_t regions_with(unsigned rights) {
   const std::scoped_lock lock(slots_mutex);
-  return std::ranges::count_if(slots, [&](const Slot& slot) { return slot.is_taken && (slot.rights & rights) == rights; });
+  return std::ranges::count_if(
+      slots, [&](const Slot& slot) { return slot.is_taken && (slot.rights & rights) == rights; });
 }
 
 extern "C" {

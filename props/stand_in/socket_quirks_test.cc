@@ -27,7 +27,8 @@ constexpr Duration kPatience = 10s;
 // Both ends of a connection on a device with those quirks, which last as long as this does.
 class Connection {
  public:
-  explicit Connection(const Quirks& wanted, const FabricOptions& connectors = {}) : quirks_(wanted) {
+  explicit Connection(const Quirks& wanted, const FabricOptions& connectors = {})
+      : quirks_(wanted) {
     listener.set_accept_timeout(kPatience);
     client = stack.connect(listener.local_address(), {}, connectors).value();
     client.set_send_timeout(kPatience);
@@ -122,7 +123,8 @@ bool drains_after_the_peer_closed(std::uint32_t vendor_id) {
   const auto count = [&](std::string_view name) {
     if (name == "ibv_modify_qp" && ++changes == kChangesOfState) flushed.set_value();
   };
-  Connection connection({.vendor_id = vendor_id, .flushes_in_software = true, .before_slow_call = count});
+  Connection connection(
+      {.vendor_id = vendor_id, .flushes_in_software = true, .before_slow_call = count});
   Socket server = connection.accept();
   connection.client.send(pattern(10)).value();
   EXPECT_EQ(receive(server, 10), pattern(10));
