@@ -67,9 +67,11 @@ class StreamTest : public testing::Test {
  protected:
   static constexpr std::uint32_t kRingBytes = 400;
 
-  void start(std::uint16_t credit = 100, std::uint32_t peer_bytes = 100'000) {
+  void start(std::uint16_t credit = 100, std::uint32_t peer_bytes = 100'000,
+             bool answers_recalls = false) {
     ASSERT_TRUE(stream_.open());
-    stream_.meet({std::endian::native, credit, {0x1000, 1, 2}, {0x2000, 2, peer_bytes}});
+    stream_.meet(
+        {std::endian::native, credit, {0x1000, 1, 2}, {0x2000, 2, peer_bytes}, 0, answers_recalls});
     stream_.start();
     ASSERT_EQ(queues_.posted.at(0).bytes.size(), Entry::kBytes);  // The second buffer.
     forget();
@@ -399,6 +401,86 @@ TEST_F(StreamTest, ADeviceThatFailsEndsTheStreamWithItsError) {
   stream_.on_disconnected();
   EXPECT_EQ(error(), std::errc::network_down);
   EXPECT_FALSE(stream_.confirm_delivery().value());
+}
+
+TEST_F(StreamTest, PromptSendsGoOneByOneAndThenGatheringResumes) {
+  start();
+  send_each("ab");
+  stream_.send_promptly(5);
+  send_each("cdefg");
+  EXPECT_EQ(queues_.calls, "PPPPPPP");
+  send_each("hijk");
+  EXPECT_EQ(stream_.held(), 3U);
+}
+
+TEST_F(StreamTest, OnlyAPeerThatAnnouncedItIsAskedForItsBuffers) {
+  start();
+  stream_.recall_buffers();
+  EXPECT_TRUE(queues_.posted.empty());
+}
+
+class RecallTest : public StreamTest {
+ protected:
+  RecallTest() { start(100, 50, true); }
+
+  std::uint32_t take_posted(Opcode opcode) {
+    const std::vector<Posted> posted = std::exchange(queues_.posted, {});
+    EXPECT_EQ(posted.size(), 1U);
+    EXPECT_EQ(posted.at(0).message.opcode, opcode);
+    return posted.at(0).message.value;
+  }
+
+  void deliver(Opcode opcode, std::uint32_t value) {
+    arrive(opcode, value);
+    stream_.catch_up();
+  }
+};
+
+TEST_F(RecallTest, ARecallNamesTheRoomAndAReturnRestartsTheRing) {
+  deliver(Opcode::kData, 3);
+  stream_.recall_buffers();
+  EXPECT_TRUE(queues_.posted.empty());  // Bytes are unread.
+  EXPECT_EQ(receive(3), 3U);
+  stream_.recall_buffers();
+  EXPECT_EQ(take_posted(Opcode::kRecall), 17U);
+  deliver(Opcode::kReturn, 1);
+  take_posted(Opcode::kUpdate);
+  deliver(Opcode::kData, 10);
+  EXPECT_EQ(receive(20), 10U);
+}
+
+TEST_F(RecallTest, NothingIsAdvertisedUntilARefusalHasCome) {
+  stream_.recall_buffers();
+  take_posted(Opcode::kRecall);
+  deliver(Opcode::kData, 10);
+  EXPECT_EQ(receive(10), 10U);
+  EXPECT_TRUE(queues_.posted.empty());
+  deliver(Opcode::kReturn, 0);
+  take_posted(Opcode::kUpdate);
+}
+
+TEST_F(RecallTest, BuffersAreGivenBackOnlyIfNoByteIsOnItsWay) {
+  ASSERT_TRUE(send("12345"));
+  forget();
+  deliver(Opcode::kRecall, 50);
+  EXPECT_EQ(take_posted(Opcode::kReturn), 0U);
+  deliver(Opcode::kRecall, 45);
+  EXPECT_EQ(take_posted(Opcode::kReturn), 1U);
+  ASSERT_TRUE(send(std::string(50, 'x')));
+  EXPECT_EQ(take_posted(Opcode::kData), 50U);
+}
+
+TEST_F(RecallTest, AReturnOfBuffersThatWereWrittenToIsAViolation) {
+  stream_.recall_buffers();
+  deliver(Opcode::kData, 1);
+  deliver(Opcode::kReturn, 1);
+  EXPECT_EQ(error(), std::errc::protocol_error);
+  EXPECT_EQ(receive(5), 1U);
+}
+
+TEST_F(RecallTest, SoIsAReturnThatNobodyAskedFor) {
+  deliver(Opcode::kReturn, 0);
+  EXPECT_EQ(error(), std::errc::protocol_error);
 }
 
 }  // namespace

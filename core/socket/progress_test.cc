@@ -92,6 +92,7 @@ TEST_F(ProgressTest, SetUpAndDestructionDelayNoWakeUp) {
   });
   connect(
       [&](Stack& stack, Socket& socket) {
+        stack.sleep_for(kAWhile);  // Until the server has its own end.
         for (int round = 0; round < 200; ++round) {
           stack.sleep_for(330us);  // The server is asleep by then.
           const Duration start = stack.now();
