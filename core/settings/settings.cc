@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -62,6 +63,16 @@ std::uint32_t parse_queue(Text text) {
       units::parse_count(text, Options::kMinQueueSize, Options::kMaxQueueSize));
 }
 
+std::uint8_t parse_traffic_class(Text text) {
+  const bool is_hex = units::to_lower(text).starts_with("0x");
+  std::uint8_t value = 0;
+  const auto [end, error] =
+      std::from_chars(text.begin() + (is_hex ? 2 : 0), text.end(), value, is_hex ? 16 : 10);
+  if (error == std::errc{} && end == text.end()) return value;
+  throw std::invalid_argument(fmt::format(
+      "cannot use '{}'; give the DSCP times four, from 0 to 255, such as 104 or 0x68", text));
+}
+
 // Whoever sets it at all most likely wants it.
 const char* require_rdma(Settings& settings) {
   settings.require_rdma = true;
@@ -106,7 +117,22 @@ constexpr std::array kVariables{
                s.sizes.inline_bytes =
                    static_cast<std::uint32_t>(units::parse_size(text, 0, Options::kMaxInlineBytes));
              }},
+    Variable{"WEIR_POST_SEND", "--post-send", nullptr,
+             "Post with ibv_post_send, even where ibv_wr_* is known to work",
+             [](Text text, Settings& s) { s.uses_post_send = parse_switch(text); }},
+    Variable{"WEIR_TOS", "--tos", "N", "Traffic class: the DSCP times four, such as 104 or 0x68",
+             [](Text text, Settings& s) { s.fabric.traffic_class = parse_traffic_class(text); }},
+    Variable{"WEIR_ACK_TIMEOUT", "--ack-timeout", "TIME",
+             "How long the adapter waits for an acknowledgement (default 0.54s)",
+             [](Text text, Settings& s) {
+               s.fabric.ack_timeout = units::parse_duration(text, FabricOptions::kMinAckTimeout,
+                                                            FabricOptions::kMaxAckTimeout);
+             }},
+    Variable{"WEIR_RELAXED_ORDERING", "--relaxed-ordering", nullptr,
+             "Let PCIe reorder the adapter's accesses to the buffers",
+             [](Text text, Settings& s) { s.fabric.relaxed_ordering = parse_switch(text); }},
 };
+constexpr std::size_t kFabricVariables = 3;  // The last.
 
 // rsockets takes any number and clamps it, so a value that served it must serve here.
 std::uint32_t clamped(Text text, std::uint64_t min, std::uint64_t max) {
@@ -206,6 +232,8 @@ void use(const Variable& setting, Fetch fetch, Settings& settings,
 }  // namespace
 
 std::span<const Variable> variables() { return kVariables; }
+
+std::span<const Variable> fabric_variables() { return variables().last(kFabricVariables); }
 
 bool requires_rdma(Text value) {
   value = unwrap(value);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/settings/rules.h"
+#include "weir/fabric.h"
 #include "weir/options.h"
 
 namespace weir::settings {
@@ -22,6 +23,8 @@ struct Settings {
   Rules rules;
   bool has_bad_rules = false;  // Then they allow no RDMA, and if that is required, no socket.
   Options sizes;
+  FabricOptions fabric;
+  bool uses_post_send = false;  // Even where ibv_wr_* is known to work.
   std::uint32_t iomap_slots = 0;
 
   // How long a client tries RDMA before it turns to TCP.
@@ -52,6 +55,7 @@ struct Variable {
 };
 
 std::span<const Variable> variables();
+std::span<const Variable> fabric_variables();  // Those of them that set Settings::fabric.
 
 // A setting that cannot be used.
 struct Complaint {

@@ -50,7 +50,13 @@ TEST(Variables, EachSetsItsOwnField) {
                                   {"WEIR_RCVBUF", "1MiB"},
                                   {"WEIR_SQ", "33"},
                                   {"WEIR_RQ", "044"},
-                                  {"WEIR_INLINE", "0"}});
+                                  {"WEIR_INLINE", "0"},
+                                  {"WEIR_POST_SEND", "1"},
+                                  {"WEIR_TOS", "0"},
+                                  {"WEIR_ACK_TIMEOUT", "67ms"},
+                                  {"WEIR_RELAXED_ORDERING", "on"}});
+  EXPECT_TRUE(settings.uses_post_send);
+  EXPECT_EQ(settings.fabric, (FabricOptions{0, 67ms, true}));
   EXPECT_TRUE(settings.require_rdma);
   EXPECT_EQ(settings.connect_timeout, 250ms);
   EXPECT_EQ(settings.log, "/tmp/Weir.log");
@@ -114,6 +120,17 @@ TEST(Variables, ARequirementThatCannotBeReadStillHolds) {
                 HasSubstr("(taken as 1)"));
     EXPECT_TRUE(settings.require_rdma) << value;
     EXPECT_TRUE(requires_rdma(value)) << value;
+  }
+}
+
+TEST(Variables, ATrafficClassIsAByteInDecimalOrHex) {
+  for (const char* text : {"106", "0106", "0x6a", "0X6A", " 0x6a\r\n", "'106'"}) {
+    EXPECT_EQ(from({{"WEIR_TOS", text}}).fabric.traffic_class, 106) << text;
+  }
+  for (const char* text : {"256", "0x100", "0x", "6a", "0x-1", "AF31", "26.0"}) {
+    Settings settings;
+    EXPECT_THAT(read({{"WEIR_TOS", text}}, settings).at(0).message, HasSubstr("DSCP times four"));
+    EXPECT_EQ(settings.fabric.traffic_class, std::nullopt) << text;
   }
 }
 

@@ -30,6 +30,7 @@ weir_library(
     copts = UNOPTIMISED,
     deps = [
         ":files",
+        "//core/settings",
         "//core/settings:units",
         "//core/socket:api",
         "//sim:parameters",

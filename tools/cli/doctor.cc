@@ -101,6 +101,17 @@ void judge_port(const std::string& device, const Survey::Port& port, Verdict if_
   }
 }
 
+std::string describe_class(const std::string& device, const Survey::Port& port,
+                           std::optional<unsigned> setting) {
+  const std::string name = fmt::format("{}/{}", device, port.number);
+  if (const std::optional<unsigned> used = setting ? setting : port.default_class) {
+    return fmt::format("{} uses {:#04x} (DSCP {}), from {}", name, *used, *used >> 2,
+                       setting ? "WEIR_TOS" : "default_roce_tos");
+  }
+  return fmt::format("{} uses default_roce_tos, which is unknown until root runs 'mkdir {}/{}'",
+                     name, Survey::kManagerFolder, device);
+}
+
 Finding judge_manager(int error) {
   if (error == 0) return {Verdict::kOk, "permissions", "this user may use the connection manager"};
   if (is_denial(error)) {
@@ -151,6 +162,10 @@ Diagnosis diagnose(const Survey& survey) {
       // Without the connection manager, no address can be matched with its port.
       if (survey.manager_error == 0 || !port.is_active) {
         judge_port(device.name, port, if_bad, findings);
+      }
+      if (port.is_active && port.fabric == "RoCE") {
+        findings.push_back({Verdict::kOk, "traffic class",
+                            describe_class(device.name, port, survey.traffic_class)});
       }
     }
   }

@@ -23,9 +23,11 @@ T require(Result<T> result, const char* action, const Address& address) {
 Socket establish(Stack& stack, const Endpoint& endpoint) {
   const Address& address = endpoint.address;
   if (!endpoint.listen) {
-    return require(stack.connect(address, endpoint.sizes, kConnectTimeout), "connect to", address);
+    return require(stack.connect(address, endpoint.sizes, endpoint.fabric, kConnectTimeout),
+                   "connect to", address);
   }
-  Listener listener = require(stack.listen(address, endpoint.sizes, 1), "listen on", address);
+  Listener listener =
+      require(stack.listen(address, endpoint.sizes, endpoint.fabric, 1), "listen on", address);
   if (address.port() == 0) {
     fmt::print(stderr, "weir: listening on {}\n", listener.local_address().to_string());
   }

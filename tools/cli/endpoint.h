@@ -9,6 +9,7 @@ struct Endpoint {
   Address address;
   bool listen = false;
   Options sizes;
+  FabricOptions fabric{};
 };
 
 // Connects, or accepts one connection and frees the port. Throws a line that names the address.

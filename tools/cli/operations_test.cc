@@ -53,10 +53,13 @@ TEST_F(Command, RunLeavesSignalsAndDescriptorsAlone) {
 TEST_F(Command, RunTurnsEachFlagIntoItsVariable) {
   EXPECT_EQ(succeeds(R"(WEIR_SQ=99 WEIR_ONLY=7 $WEIR run --require-rdma --only 1 --only 2-3 \
                           --except 192.0.2.0/24 --connect-timeout 1s --log /dev/null --sndbuf 64k \
-                          --rcvbuf=1M --sq 16 --rq 17 --inline 0 -- env | grep ^WEIR_ | sort)"),
-            "WEIR_CONNECT_TIMEOUT=1s\nWEIR_EXCEPT=192.0.2.0/24\nWEIR_INLINE=0\nWEIR_LOG=/dev/null\n"
-            "WEIR_ONLY=1,2-3\nWEIR_RCVBUF=1M\nWEIR_REQUIRE_RDMA=1\nWEIR_RQ=17\nWEIR_SNDBUF=64k\n"
-            "WEIR_SQ=16\n");
+                          --rcvbuf=1M --sq 16 --rq 17 --inline 0 --tos 0x68 --post-send \
+                          --ack-timeout 67ms --relaxed-ordering -- env | grep ^WEIR_ | sort)"),
+            "WEIR_ACK_TIMEOUT=67ms\nWEIR_CONNECT_TIMEOUT=1s\nWEIR_EXCEPT=192.0.2.0/"
+            "24\nWEIR_INLINE=0\nWEIR_LOG=/dev/null\n"
+            "WEIR_ONLY=1,2-3\nWEIR_POST_SEND=1\nWEIR_RCVBUF=1M\nWEIR_RELAXED_ORDERING=1\nWEIR_"
+            "REQUIRE_RDMA=1\nWEIR_RQ=17\nWEIR_SNDBUF=64k\n"
+            "WEIR_SQ=16\nWEIR_TOS=0x68\n");
 }
 
 TEST_F(Command, RunKeepsOtherPreloadsAndAddsItsOwnOnce) {
@@ -146,13 +149,14 @@ TEST_F(RequiredRdma, RefusesThroughAWrapper) {
   succeeds(R"(cat >wrap.c <<'END'
     #include <fcntl.h>
     #include <spawn.h>
+    #include <sys/wait.h>
     #include <unistd.h>
     int main(int count, char** words, char** variables) {
       pid_t child;
-      if (*words[1] == 's') return posix_spawn(&child, words[2], 0, 0, words + 2, variables);
-      if (*words[1] == 'p') return posix_spawnp(&child, words[2], 0, 0, words + 2, variables);
       if (*words[1] == 'f') return fexecve(open(words[2], O_RDONLY), words + 2, variables);
-      return execveat(open(".", O_RDONLY), words[2], words + 2, variables, 0);
+      if (*words[1] == 'a') return execveat(open(".", O_RDONLY), words[2], words + 2, variables, 0);
+      __auto_type spawn = *words[1] == 's' ? posix_spawn : posix_spawnp;
+      return spawn(&child, words[2], 0, 0, words + 2, variables) || wait(0) < 0;
     }
 END
     gcc -D_GNU_SOURCE wrap.c -o wrap)");
@@ -273,6 +277,14 @@ TEST_F(Doctor, HasNothingToFixOnAHealthyHost) {
   EXPECT_THAT(text, HasSubstr("mlx5_0/1 has 192.0.2.1\n"));
   EXPECT_THAT(text, HasSubstr("RDMA works on this host."));
   EXPECT_THAT(text, testing::Not(HasSubstr("To fix")));
+}
+
+TEST_F(Doctor, ShowsTheTrafficClassInUse) {
+  EXPECT_THAT(as_text(diagnose(survey_)), ContainsRegex("unknown .*'mkdir .*/rdma_cm/mlx5_0'"));
+  port().default_class = 106;
+  EXPECT_THAT(as_text(diagnose(survey_)), HasSubstr("uses 0x6a (DSCP 26), from default_roce_tos"));
+  survey_.traffic_class = 0;
+  EXPECT_THAT(as_text(diagnose(survey_)), HasSubstr("uses 0x00 (DSCP 0), from WEIR_TOS"));
 }
 
 TEST_F(Doctor, TellsWhyADeviceCannotBeOpened) {

@@ -42,6 +42,12 @@ Argument add_address(Command command, std::optional<Address>& address) {
   return command.positional("ADDRESS:PORT", store, "Such as 192.0.2.1:7471 or [2001:db8::1]:7471");
 }
 
+Argument add_setting(Command command, const settings::Variable& variable,
+                     const Command::Store& store) {
+  if (variable.value_name == nullptr) return command.flag(variable.flag, store, variable.help);
+  return command.option(variable.flag, variable.value_name, store, variable.help);
+}
+
 void add_socket_sizes(Command command, Options& sizes) {
   const auto buffer = [&](const char* name, std::size_t& bytes, const char* which) {
     const auto store = [&bytes](const std::string& text) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/settings/settings.h"
 #include "core/settings/units.h"
 #include "sim/profile.h"
 #include "tools/cli/command.h"
@@ -49,5 +50,7 @@ Argument add_profile_option(Command command, sim::Profile& profile,
                             const std::string& help = profile_help());
 Argument add_address(Command command, std::optional<Address>& address);
 void add_socket_sizes(Command command, Options& sizes);
+Argument add_setting(Command command, const settings::Variable& variable,
+                     const Command::Store& store);
 
 }  // namespace weir::cli

@@ -1,5 +1,6 @@
 #include "tools/cli/survey.h"
 
+#include <fmt/core.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <unistd.h>
@@ -50,6 +51,13 @@ int device_file_error(const std::string& device) {
   return ENOENT;
 }
 
+std::optional<unsigned> default_class_of(const std::string& device, unsigned port) {
+  std::ifstream file(
+      fmt::format("{}/{}/ports/{}/default_roce_tos", Survey::kManagerFolder, device, port));
+  unsigned value = 0;
+  return file >> value ? std::optional(value) : std::nullopt;
+}
+
 void survey_ports(ibv_device& adapter, Survey::Device& device) {
   const Handle<ibv_context> context(ibv_open_device(&adapter));
   ibv_device_attr attributes{};
@@ -64,7 +72,8 @@ void survey_ports(ibv_device& adapter, Survey::Device& device) {
          .is_active = port.state == IBV_PORT_ACTIVE,
          .awaits_subnet_manager = port.state == IBV_PORT_INIT,
          .fabric = port.link_layer == IBV_LINK_LAYER_ETHERNET ? over_ethernet : "InfiniBand",
-         .mtu = 128U << port.active_mtu});
+         .mtu = 128U << port.active_mtu,
+         .default_class = default_class_of(device.name, number)});
   }
 }
 
@@ -125,10 +134,11 @@ void assign_addresses(std::vector<Survey::Device>& devices) {
   }
 }
 
-Status try_transfer(Stack& stack, const Address& address, const Options& sizes) {
-  Result<Listener> listener = stack.listen(address, sizes);
+Status try_transfer(Stack& stack, const Address& address, const settings::Settings& chosen) {
+  Result<Listener> listener = stack.listen(address, chosen.sizes, chosen.fabric);
   if (!listener) return listener.error();
-  Result<Socket> client = stack.connect(listener->local_address(), sizes, kPatience);
+  Result<Socket> client =
+      stack.connect(listener->local_address(), chosen.sizes, chosen.fabric, kPatience);
   // A listener that had to refuse knows why.
   listener->set_accept_timeout(client ? kPatience : Duration::zero());
   Result<Socket> server = listener->accept();
@@ -162,12 +172,13 @@ Survey survey_this_host() {
                                  settings::read_variables(std::getenv, chosen)}) {
     for (const settings::Complaint& bad : complaints) survey.bad_settings.push_back(bad.message);
   }
+  survey.traffic_class = chosen.fabric.traffic_class;
 
   assign_addresses(survey.devices);
   for (Survey::Device& device : survey.devices) {
     for (Survey::Port& port : device.ports) {
       if (!port.is_active || port.addresses.empty()) continue;
-      port.transfer = try_transfer(verbs_stack(), port.addresses.front(), chosen.sizes);
+      port.transfer = try_transfer(verbs_stack(), port.addresses.front(), chosen);
     }
   }
   return survey;

@@ -19,7 +19,8 @@ struct Survey {
     std::string fabric{};  // InfiniBand, RoCE or iWARP.
     unsigned mtu = 0;
     std::vector<Address> addresses{};
-    std::optional<Status> transfer{};  // If one was tried, from the first address to itself.
+    std::optional<Status> transfer{};         // If one was tried, from the first address to itself.
+    std::optional<unsigned> default_class{};  // The connection manager's, if configfs shows it.
   };
 
   struct Device {
@@ -30,12 +31,14 @@ struct Survey {
   };
 
   static constexpr std::size_t kTransferBytes = std::size_t{1} << 20;
+  static constexpr const char* kManagerFolder = "/sys/kernel/config/rdma_cm";
 
   std::vector<Device> devices{};  // Those that the kernel has.
   int manager_error = 0;          // The errno of using /dev/infiniband/rdma_cm.
   std::optional<std::uint64_t> locked_memory_limit{};  // None if it does not bind this process.
   std::optional<std::string> preload_library{};
   std::vector<std::string> bad_settings{};
+  std::optional<std::uint8_t> traffic_class{};  // The setting.
 };
 
 // It sends only to this host's own addresses.

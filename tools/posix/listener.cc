@@ -24,9 +24,10 @@ Address Listener::address() {
   return terms_.address;
 }
 
-void Listener::set_sizes(const sockets::Settings& settings) {
+void Listener::set_settings(const sockets::Settings& settings) {
   const std::scoped_lock lock(mutex_);
   terms_.settings.options = settings.options;
+  terms_.settings.fabric = settings.fabric;
   terms_.settings.iomap_slots = settings.iomap_slots;
   for (const Port& port : {door_, side_port_}) {
     if (port) static_cast<void>(port->set_settings(terms_.settings));

@@ -51,7 +51,7 @@ class Listener final : public Chore, public std::enable_shared_from_this<Listene
   // If the port is in use and `may_wait`, it goes on trying in the background.
   Status open(bool may_wait);
   [[nodiscard]] Address address();
-  void set_sizes(const sockets::Settings& settings);
+  void set_settings(const sockets::Settings& settings);
   void set_backlog(int backlog);
 
   // This process wants connections.

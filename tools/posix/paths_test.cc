@@ -10,9 +10,11 @@
 
 #include "backends/linux/status/listing.h"
 #include "core/socket/listening_port.h"
+#include "props/stand_in/quirks.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/process.h"
+#include "tools/posix/rdma.h"
 #include "tools/posix/sockets_test.h"
 
 namespace weir::posix {
@@ -85,6 +87,29 @@ TEST_F(Connected, AChildThatUsesItIsRelayedInOrder) {
   EXPECT_EQ(hear(client_, 3), "123");
   EXPECT_EQ(path_of(server_), Path::kRelayed);
   EXPECT_EQ(path_of(client_), Path::kRdma);
+}
+
+// Settings are read once, so this takes a new process.
+TEST(SettingsDeathTest, ReachTheBackend) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto exchange = [] {
+    setenv("WEIR_POST_SEND", "1", 1);
+    setenv("WEIR_ACK_TIMEOUT", "2s", 1);
+    setenv("WEIR_RELAXED_ORDERING", "1", 1);
+    stand_in::quirks.builder = stand_in::Builder::kKeepsLastRequest;
+    const int listener = listening();
+    const int client = connecting(name_of(listener));
+    const int server = accept_from(listener);
+    say(client, "x");
+    char byte = 0;
+    const FabricOptions wanted{.ack_timeout = std::chrono::seconds(2), .relaxed_ordering = true};
+    _exit(path_of(server) == Path::kRdma &&
+                  posix::recvfrom(server, &byte, 1, MSG_DONTWAIT, nullptr, nullptr) == 1 &&
+                  settings_of(server)->fabric == wanted
+              ? 0
+              : 1);
+  };
+  EXPECT_EXIT(exchange(), testing::ExitedWithCode(0), "");
 }
 
 TEST(Relay, IsResetWhenItsOwnerDies) {

@@ -100,7 +100,9 @@ class Process::Runtime final : public transport::Runtime {
 };
 
 Process::Rdma::Rdma(transport::Runtime& runtime)
-    : progress(transport, runtime, {.spin = spin_time()}) {
+    : transport(settings::current().uses_post_send ? verbs::PostPath::kPostSend
+                                                   : verbs::PostPath::kBest),
+      progress(transport, runtime, {.spin = spin_time()}) {
   transport.place_descriptors_with(place_descriptor);
 }
 

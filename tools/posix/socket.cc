@@ -38,6 +38,7 @@ void replace_file(const std::vector<int>& numbers, int replacement) {
 Socket::Socket(int family, Paths paths, bool is_nonblocking)
     : File(kKind), family_(family), paths_(paths), is_nonblocking_(is_nonblocking) {
   settings_.options = settings::current().sizes;
+  settings_.fabric = settings::current().fabric;
   if (paths == Paths::kRdmaOnly) settings_.iomap_slots = settings::current().iomap_slots;
 }
 

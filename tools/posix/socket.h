@@ -156,6 +156,8 @@ class Socket final : public File {
   std::shared_ptr<Socket> make_accepted(int flags, const Ends& ends);
   void stop_listening();
 
+  std::optional<std::uint8_t> traffic_class(int fd, const Address& address);
+  void change_traffic_class(int fd);
   int with_stand_in(int fd, const std::function<int(int)>& call);
   std::optional<int> own_option(int level, int name);
   void describe(std::span<std::byte> tcp_info);

@@ -143,6 +143,7 @@ Answer Socket::start_connect(int fd, const sockaddr* address, socklen_t length) 
     return kAskKernel;
   }
   if (paths_ == Paths::kEither) ends_.local = reserve_port(fd, family_);
+  settings_.fabric.traffic_class = traffic_class(fd, ends_.peer);
 
   const Duration timeout = settings::current().connect_timeout;
   const bool has_deadline = paths_ == Paths::kEither && !settings::current().require_rdma;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/settings/log.h"
 #include "core/socket/errors.h"
 #include "tools/posix/libc.h"
 #include "tools/posix/signals.h"
@@ -62,6 +63,9 @@ Answer Socket::set_option(int fd, int level, int name, const void* value, sockle
     options_.keep_alive = seconds > 0 ? std::chrono::seconds(seconds) : kForever;
     if (link_ && link_->connection()) link_->connection()->keep_alive(options_.keep_alive);
   }
+  if ((level == IPPROTO_IP && name == IP_TOS) || (level == IPPROTO_IPV6 && name == IPV6_TCLASS)) {
+    change_traffic_class(fd);
+  }
   if (level != SOL_SOCKET) return 0;
   if (name == SO_RCVLOWAT) {
     update_lane();
@@ -74,7 +78,7 @@ Answer Socket::set_option(int fd, int level, int name, const void* value, sockle
     (name == SO_SNDBUF ? sizes.send_buffer_bytes : sizes.receive_buffer_bytes) =
         paths_ == Paths::kEither ? std::min(granted, Options::kMaxBufferBytes)
                                  : buffer_bytes(value);
-    if (listener_) listener_->set_sizes(settings_);
+    if (listener_) listener_->set_settings(settings_);
   }
   return 0;
 }
@@ -131,7 +135,7 @@ Status Socket::set_settings(const sockets::Settings& settings) {
   if (stage_ != Stage::kFresh && !listener_) return kTooLate;
   if (const auto resolved = sockets::resolve(settings); !resolved) return resolved.error();
   settings_ = settings;
-  if (listener_) listener_->set_sizes(settings_);
+  if (listener_) listener_->set_settings(settings_);
   return {};
 }
 
@@ -144,6 +148,27 @@ Result<std::shared_ptr<sockets::Connection>> Socket::connection() {
   connection->patience().send = options_.send_timeout;
   connection->patience().receive = options_.receive_timeout;
   return connection;
+}
+
+// `address` is the peer's, or a listener's own. The IPv6 wildcard has one class for both families.
+std::optional<std::uint8_t> Socket::traffic_class(int fd, const Address& address) {
+  const bool is_ipv6 = unmapped(address).is_ipv6();
+  std::optional<std::uint8_t> chosen = options_.traffic_class(fd, is_ipv6);
+  if (!chosen && is_ipv6 && address.is_wildcard()) chosen = options_.traffic_class(fd, false);
+  return chosen ? chosen : settings::current().fabric.traffic_class;
+}
+
+// A connected queue pair cannot change its class. TCP's can, so programs expect no error.
+void Socket::change_traffic_class(int fd) {
+  if (listener_) {
+    settings_.fabric.traffic_class = traffic_class(fd, ends_.local);
+    listener_->set_settings(settings_);
+  } else if (stage_ != Stage::kFresh) {
+    settings::log(
+        "the connection with {} keeps its traffic class: set it before connect() or on the "
+        "listener, or use WEIR_TOS",
+        ends_.peer);
+  }
 }
 
 // Calls `call` on a kernel TCP socket that has this one's options.

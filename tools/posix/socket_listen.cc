@@ -100,6 +100,7 @@ std::shared_ptr<Socket> Socket::adopt_listener(int fd) {
 }
 
 Listener::Terms Socket::terms_for(int fd, int backlog) {
+  settings_.fabric.traffic_class = traffic_class(fd, ends_.local);
   Listener::Terms terms{ends_.local, settings_, queue_size(backlog), fd, paths_ == Paths::kEither};
   terms.settings.only_ipv6 = family_ == AF_INET6 && int_option(fd, IPPROTO_IPV6, IPV6_V6ONLY) != 0;
   return terms;

@@ -1,5 +1,7 @@
 #include "tools/posix/socket_options.h"
 
+#include <netinet/in.h>
+
 #include <algorithm>
 #include <climits>
 #include <cstring>
@@ -51,6 +53,19 @@ void SocketOptions::apply_to(int fd) const {
   for (const auto& [level, name, value] : options_) {
     libc::setsockopt(fd, level, name, value.data(), static_cast<socklen_t>(value.size()));
   }
+}
+
+std::optional<std::uint8_t> SocketOptions::traffic_class(int fd, bool of_ipv6) const {
+  const int level = of_ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
+  const int name = of_ipv6 ? IPV6_TCLASS : IP_TOS;
+  // The kernel's value may be inherited. Its zero is a choice only if it was made here, and not by
+  // the -1 that asks for the default.
+  const int value = int_option(fd, level, name);
+  const auto chose = [&](const Option& option) {
+    return option.level == level && option.name == name && read_as<int>(option.value) != -1;
+  };
+  if (value == 0 && std::ranges::none_of(options_, chose)) return std::nullopt;
+  return static_cast<std::uint8_t>(value);
 }
 
 void SocketOptions::apply_waiting_to(int fd) const {

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
@@ -20,6 +21,9 @@ class SocketOptions {
   void record(int level, int name, std::span<const std::byte> value);
 
   void apply_to(int fd) const;
+
+  // IP_TOS or IPV6_TCLASS of `fd`, which has these options, unless nobody chose it.
+  [[nodiscard]] std::optional<std::uint8_t> traffic_class(int fd, bool of_ipv6) const;
 
   // Those that govern waiting, for the end of a relay.
   void apply_waiting_to(int fd) const;

@@ -28,7 +28,8 @@ std::uint32_t* field_of(sockets::Settings& settings, int name) {
 // rsockets refuses no size.
 std::uint32_t nearest_possible(int name, std::uint32_t value) {
   if (name == RDMA_INLINE) return std::min(value, Options::kMaxInlineBytes);
-  if (name == RDMA_IOMAPSIZE) return sockets::resolve({{}, value})->iomap_slots;
+  if (name == RDMA_IOMAPSIZE)
+    return sockets::resolve({.options = {}, .iomap_slots = value})->iomap_slots;
   return std::clamp(value, Options::kMinQueueSize, Options::kMaxQueueSize);
 }
 

@@ -74,6 +74,8 @@ TEST(PublicTypes, KeepTheirReleasedLayout) {
   EXPECT_EQ(offsetof(Flags, wait_all), 2);
   EXPECT_EQ(sizeof(Options), 32);
   EXPECT_EQ(offsetof(Options, inline_bytes), 24);
+  EXPECT_EQ(sizeof(FabricOptions), 32);
+  EXPECT_EQ(offsetof(FabricOptions, relaxed_ordering), 24);
   EXPECT_EQ(sizeof(Statistics), 56);
   EXPECT_EQ(sizeof(Socket), 16);
   EXPECT_EQ(sizeof(Listener), 16);

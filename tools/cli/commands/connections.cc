@@ -1,4 +1,5 @@
 // `weir cat` and `weir bench`, which connect to a peer.
+#include "core/settings/settings.h"
 #include "tools/cli/cat.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/files.h"
@@ -100,7 +101,13 @@ void add_cat(Command weir) {
   command.flag("-l,--listen", endpoint.listen,
                "Accept one connection there; port 0 picks a free one and prints it");
   add_socket_sizes(command, endpoint.sizes);
+  auto& chosen = command.make<settings::Settings>();
+  for (const settings::Variable& variable : settings::fabric_variables()) {
+    const auto store = [&](const std::string& text) { variable.apply(units::trim(text), chosen); };
+    add_setting(command, variable, store).group("Fabric");
+  }
   command.action([&] {
+    endpoint.fabric = chosen.fabric;
     endpoint.address = address.value();
     cat(verbs_stack(), endpoint);
     return 0;

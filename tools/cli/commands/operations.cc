@@ -4,6 +4,7 @@
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/doctor.h"
 #include "tools/cli/files.h"
+#include "tools/cli/options.h"
 #include "tools/cli/run.h"
 #include "tools/cli/stat.h"
 
@@ -37,9 +38,7 @@ void add_variable(Command command, const settings::Variable& variable, RunComman
     value = variable.holds_rules && !value.empty() ? value + ',' + text : text;
     if (is_switch && text == "true") value = "1";
   };
-  (is_switch ? command.flag(variable.flag, store, variable.help)
-             : command.option(variable.flag, variable.value_name, store, variable.help))
-      .repeated();
+  add_setting(command, variable, store).repeated();
 }
 
 }  // namespace
