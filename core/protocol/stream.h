@@ -169,7 +169,7 @@ class Stream {
   }
 
   // Whether the stream is healthy, and has nothing to settle.
-  [[nodiscard]] bool is_calm() const {
+  [[nodiscard, gnu::always_inline]] bool is_calm() const {
     return link_ == Link::kUp && status_ && !has_unfinished_work();
   }
 
@@ -240,7 +240,7 @@ class Stream {
   void send_inline(std::size_t bytes, Data data, bool wants_signal);
   void send_through_ring(Source& source, bool wants_signal);
   void hold(Source& source, std::size_t most_bytes);
-  void flush(bool wants_signal = false);
+  [[gnu::noinline]] void flush(bool wants_signal = false);
   void add_update(Poster& poster);
   [[gnu::cold, gnu::noinline]] void add_return(Poster& poster);
   template <typename Add>
@@ -269,11 +269,11 @@ class Stream {
   [[gnu::cold, gnu::noinline]] void on_control(Control control);
 
   void arm();
-  void repost();
-  [[gnu::cold]] void fail(Error error);
-  [[gnu::cold]] void reset(Error error);
-  [[gnu::cold]] void break_link(Error error);
-  [[gnu::cold]] void break_device(Error error);
+  [[gnu::noinline]] void repost();
+  [[gnu::cold, gnu::noinline]] void fail(Error error);
+  [[gnu::cold, gnu::noinline]] void reset(Error error);
+  [[gnu::cold, gnu::noinline]] void break_link(Error error);
+  [[gnu::cold, gnu::noinline]] void break_device(Error error);
 
   transport::WorkQueues* queues_;
   transport::Completions* completions_;

@@ -1,5 +1,7 @@
 #include "core/socket/blocking.h"
 
+#include <array>
+
 #include "core/socket/errors.h"
 #include "core/socket/waiter.h"
 
@@ -77,7 +79,7 @@ Count receive_rest(Connection& connection, std::span<const Bytes> pieces, Flags 
                   [&](std::size_t done) { return connection.receive(pieces, done); });
 }
 
-Count peek(Connection& connection, std::span<const Bytes> pieces, Flags flags) {
+Count peek_pieces(Connection& connection, std::span<const Bytes> pieces, Flags flags) {
   const std::size_t room = protocol::Sink(pieces).remaining();
   std::size_t seen = 0;
   const Duration timeout = timeout_of(connection, connection.patience().receive, flags);
@@ -115,17 +117,21 @@ Count send(Connection& connection, std::span<const ConstBytes> pieces, Flags fla
   return send_rest(connection, pieces, flags, connection.send(pieces));
 }
 
-Count finish_send(Connection& connection, ConstBytes data, Flags flags, Count first) {
-  return send_rest(connection, {&data, 1}, flags, first);
+void finish_send(Connection& connection, ConstBytes data, Flags flags, Count& count) {
+  count = send_rest(connection, {&data, 1}, flags, count);
 }
 
 Count receive(Connection& connection, std::span<const Bytes> pieces, Flags flags) {
-  if (flags.peek) return peek(connection, pieces, flags);
+  if (flags.peek) return peek_pieces(connection, pieces, flags);
   return receive_rest(connection, pieces, flags, connection.receive(pieces));
 }
 
-Count finish_receive(Connection& connection, Bytes room, Flags flags, Count first) {
-  return receive_rest(connection, {&room, 1}, flags, first);
+void finish_receive(Connection& connection, Bytes room, Flags flags, Count& count) {
+  count = receive_rest(connection, {&room, 1}, flags, count);
+}
+
+Count peek(Connection& connection, Bytes room, Flags flags) {
+  return peek_pieces(connection, {&room, 1}, flags);
 }
 
 Status drain(Connection& connection) {

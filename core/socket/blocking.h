@@ -1,7 +1,6 @@
 // The calls that wait, as Socket, Listener and Stack describe them.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -25,30 +24,32 @@ Status map(Connection& connection, Bytes memory, std::uint64_t offset);
 Result<std::size_t> write_mapped(Connection& connection, ConstBytes data, std::uint64_t offset,
                                  Flags flags);
 
-// The rest of the two calls below, when their first try was not enough.
-Result<std::size_t> finish_send(Connection& connection, ConstBytes data, Flags flags,
-                                Result<std::size_t> first);
-Result<std::size_t> finish_receive(Connection& connection, Bytes room, Flags flags,
-                                   Result<std::size_t> first);
+// The two commonest calls. Where their first try is not enough, these go on from its `count`, and
+// leave the outcome there. So the usual result is never copied.
+void finish_send(Connection& connection, ConstBytes data, Flags flags, Result<std::size_t>& count);
+void finish_receive(Connection& connection, Bytes room, Flags flags, Result<std::size_t>& count);
 
 inline Result<std::size_t> send(Connection& connection, ConstBytes data, Flags flags) {
-  const Result<std::size_t> first = connection.send(data);
-  if (first && *first == data.size() && !data.empty()) [[likely]] {
-    return data.size();
-  }
-  return finish_send(connection, data, flags, first);
+  Result<std::size_t> count = connection.send(data);
+  if (!count || *count != data.size()) [[unlikely]]
+    finish_send(connection, data, flags, count);
+  return count;
 }
 
+// Not for a peek.
+[[gnu::always_inline]] inline Result<std::size_t> read(Connection& connection, Bytes room,
+                                                       Flags flags) {
+  Result<std::size_t> count = connection.receive(room);
+  if (!count || (*count != room.size() && (flags.wait_all || *count == 0))) [[unlikely]] {
+    finish_receive(connection, room, flags, count);
+  }
+  return count;
+}
+
+Result<std::size_t> peek(Connection& connection, Bytes room, Flags flags);
+
 inline Result<std::size_t> receive(Connection& connection, Bytes room, Flags flags) {
-  if (flags.peek) [[unlikely]] {
-    const std::array pieces{room};
-    return receive(connection, pieces, flags);
-  }
-  const Result<std::size_t> first = connection.receive(room);
-  if (first && *first != 0 && (*first == room.size() || !flags.wait_all)) [[likely]] {
-    return *first;
-  }
-  return finish_receive(connection, room, flags, first);
+  return flags.peek ? peek(connection, room, flags) : read(connection, room, flags);
 }
 
 }  // namespace weir::sockets::blocking

@@ -429,7 +429,7 @@ Result<std::size_t> Connection::transmit(std::span<const ConstBytes> pieces, std
 }
 
 Result<std::size_t> Connection::send_and_unlock(ConstBytes data) {
-  const Lock lock(mutex(), std::adopt_lock);
+  const std::scoped_lock lock(std::adopt_lock, mutex());
   if (!is<Open>() || !stream_->try_to_send_alone(data)) {
     const std::array pieces{data};
     return send_in_full(pieces, 0);
@@ -457,7 +457,7 @@ Result<std::size_t> Connection::send(std::span<const ConstBytes> pieces, std::si
 
 // A call that gets some bytes, or finds a calm stream with none, needs no more than this.
 Result<std::size_t> Connection::receive_and_unlock(Bytes room) {
-  const Lock lock(mutex(), std::adopt_lock);
+  const std::scoped_lock lock(std::adopt_lock, mutex());
   if (reads_from_ring_ && !room.empty()) {
     neglect_.on_read();
     const std::size_t bytes = stream_->receive(room);

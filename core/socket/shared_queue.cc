@@ -182,7 +182,10 @@ void Inbox::close() {
 }
 
 Result<std::size_t> Inbox::poll(std::span<Completion> completions) {
-  if (!is_exclusive_ || size_ != 0) return sort(completions);
+  return is_exclusive_ && size_ == 0 ? poll_alone(completions) : sort(completions);
+}
+
+inline Result<std::size_t> Inbox::poll_alone(std::span<Completion> completions) {
   Result<std::size_t> polled = queue_.poll(completions);
   if (polled && *polled != 0) note_poll();
   return polled;

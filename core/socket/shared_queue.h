@@ -134,8 +134,10 @@ class Inbox final : public transport::Completions {
 
   [[nodiscard]] Lock lock_queue() const;
 
-  // These need the queue's lock.
+  Result<std::size_t> poll_alone(std::span<transport::Completion> completions);
   Result<std::size_t> sort(std::span<transport::Completion> completions);
+
+  // These need the queue's lock.
   void push(const transport::Completion& completion);
   void note_poll() {
     activity_->store(SharedQueue::Activity::kPolled, std::memory_order_relaxed);
