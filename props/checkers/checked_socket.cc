@@ -48,7 +48,7 @@ class CheckedSocket::Visit {
   ~Visit() {
     --socket_.ledger_.calls;
     std::erase(socket_.wants_, &want_);
-    socket_.host_.idle.busy(socket_.host_.monitor.now());
+    socket_.host_.idle.acted(socket_.host_.monitor.now());
     if (socket_.host_.is_asleep) socket_.watcher_.left_alone();
   }
 

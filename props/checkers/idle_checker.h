@@ -21,10 +21,17 @@ class IdleChecker {
 
   explicit IdleChecker(Judge& judge) : judge_(judge) {}
 
-  // A program is in a call, or a connection is being set up, sends or ends.
+  // A program is in a call, or a connection has bytes to send or is ending. That may need a wake-up
+  // for each completion, but none without one.
   void busy(transport::Time now) {
     busy_at_ = now;
-    wakes_since_busy_ = wakes_since_traffic_ = 0;
+    wakes_since_busy_ = 0;
+  }
+
+  // A call has returned, or the connection manager has had an event.
+  void acted(transport::Time now) {
+    busy(now);
+    wakes_since_traffic_ = 0;
   }
 
   // An event may come for nothing. That is the device's doing, so its wake-up counts only once a

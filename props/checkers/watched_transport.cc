@@ -265,7 +265,7 @@ class WatchedEvents final : public transport::EventSource {
       host_.idle.event_taken();
       return host_.queues.at(event.endpoint).event_taken();
     }
-    host_.idle.busy(host_.monitor.now());
+    host_.idle.acted(host_.monitor.now());
     const wire::Hello hello = wire::read_hello(event.private_data);
     if (event.kind == EventKind::kConnectRequest) {
       Monitor::End& end = host_.monitor.add_end(host_, event.queue_pair->info().id, "acceptor");

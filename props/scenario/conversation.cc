@@ -185,11 +185,10 @@ class Author {
 
   void reader_stays_away() {
     add(first_, out_.sends(messages_));
-    if (dice_.one_in(3)) {
-      second_.ending = Ending::kIdle;  // For good.
-    } else {
-      add(second_, Steps{out_.absence()} + out_.receives());
-    }
+    add(second_, {out_.absence()});
+    if (dice_.one_in(2)) return append(second_, out_.receives());
+    first_.ending = dice_.pick({Ending::kIdle, first_.ending});
+    second_.ending = dice_.pick({Ending::kIdle, Ending::kClose});  // It never reads.
   }
 
   // The sender leaves, and minutes may pass before its last byte is read.
