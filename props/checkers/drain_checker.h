@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <cstdint>
 
 #include "core/transport/runtime.h"
 #include "props/checkers/findings.h"
@@ -39,6 +41,14 @@ class DrainChecker {
     judge_.reach_if(lost_bytes != 0, Rare::kDrainGivenUp);
   }
 
+  // Once it is disconnected there is nothing to wait for.
+  void disconnected(transport::Time now) { disconnected_at_ = std::min(disconnected_at_, now); }
+  void destroyed(transport::Time now) {
+    const transport::Time over_at = std::max(closed_at_, disconnected_at_);
+    judge_.require(now - kMostLateness <= over_at, Invariant::kPatientDrain,
+                   "it lingered for {} ms, closed and disconnected", milliseconds(now - over_at));
+  }
+
  private:
   static std::int64_t milliseconds(transport::Duration time) {
     return time / std::chrono::milliseconds(1);
@@ -46,6 +56,7 @@ class DrainChecker {
 
   Judge& judge_;
   transport::Time closed_at_ = transport::kNever;
+  transport::Time disconnected_at_ = transport::kNever;
 
   // Neither is earlier than the close. An end may count from either.
   transport::Time posted_at_{};

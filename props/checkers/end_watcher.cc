@@ -333,11 +333,13 @@ void EndWatcher::stop_delivering() {
 void EndWatcher::disconnected() {
   if (!is_stopped_) judge_.tell("disconnects");
   stop_delivering();
+  drain_.disconnected(clock_());
   is_stopped_ = true;
 }
 
 void EndWatcher::destroyed() {
   disconnected();
+  if (ledger_.fate != Fate::kKilled) drain_.destroyed(clock_());
   is_destroyed_ = true;
 }
 

@@ -494,6 +494,13 @@ TEST_F(Drain, ItDoesNotEndSooner) { EXPECT_EQ(give_up_after(119s), "patient-drai
 TEST_F(Drain, ItDoesNotEndMuchLater) { EXPECT_EQ(give_up_after(150s), "patient-drain"); }
 TEST_F(Drain, ItDoesNotWaitForEver) { EXPECT_EQ(at_rest(a), "patient-drain"); }
 
+TEST_F(Drain, NothingLingersOnceDisconnected) {
+  ASSERT_EQ(give_up_after(120s), "sound");
+  now += 60s;
+  a.watcher.destroyed();
+  EXPECT_EQ(verdict(), "patient-drain");
+}
+
 TEST_F(Drain, EachByteThatMovesStartsTheWaitAfresh) {
   now += 100s;
   ASSERT_EQ(send_and_reap(1), "sound");
