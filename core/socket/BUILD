@@ -21,15 +21,6 @@ weir_library(
 )
 
 weir_library(
-    name = "gauges",
-    hdrs = [
-        "directory.h",
-        "gauges.h",
-    ],
-    deps = ["//core/transport:values"],
-)
-
-weir_library(
     name = "socket",
     srcs = [
         "blocking.cc",
@@ -75,9 +66,9 @@ weir_library(
     copts = HOT,
     deps = [
         ":api",
-        ":gauges",
         "//core/protocol",
         "//core/transport",
+        "//core/transport:gauges",
         "//core/transport:values",
     ],
     alwayslink = True,

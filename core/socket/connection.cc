@@ -108,7 +108,7 @@ void Connection::open(const Handshake::Open& step) {
   const bool has_missed_tick = std::get<SettingUp>(state_).confirm.has_value();
   state_.emplace<Open>(*this);
   reads_from_ring_ = true;
-  if (Directory* const directory = progress_.directory()) {
+  if (transport::Directory* const directory = progress_.directory()) {
     line_ = directory->list_connection(local_address_, peer_address_);
     gauges_ = line_->gauges();
   }
@@ -592,7 +592,7 @@ Connection::Backlog Connection::backlog() const {
           .has_input_ended = has_input_ended(*open)};
 }
 
-void Connection::report_to(Gauges* gauges) {
+void Connection::report_to(transport::Gauges* gauges) {
   const Lock lock = locked();
   gauges_ = gauges;
   if (gauges_ != nullptr && stream_) publish();

@@ -11,11 +11,11 @@
 #include "core/protocol/stream.h"
 #include "core/socket/burst_clock.h"
 #include "core/socket/endpoint.h"
-#include "core/socket/gauges.h"
 #include "core/socket/intake.h"
 #include "core/socket/progress.h"
 #include "core/socket/pulse.h"
 #include "core/socket/stream_resources.h"
+#include "core/transport/gauges.h"
 #include "weir/socket.h"
 
 namespace weir::sockets {
@@ -107,7 +107,7 @@ class Connection final : public Endpoint,
   [[nodiscard]] Backlog backlog() const;
 
   // Keeps `gauges` current until it is called with others, or with null.
-  void report_to(Gauges* gauges);
+  void report_to(transport::Gauges* gauges);
 
   // Probes the peer's adapter at this interval, or for kForever no longer.
   void keep_alive(Duration interval);
@@ -254,8 +254,8 @@ class Connection final : public Endpoint,
   Address local_address_;
   Settings settings_;
   Patience patience_;
-  std::unique_ptr<Directory::Line> line_;
-  Gauges* gauges_ = nullptr;
+  std::unique_ptr<transport::Directory::Line> line_;
+  transport::Gauges* gauges_ = nullptr;
 
   std::variant<Open, SettingUp, Closing, Resetting, Parting, Gone> state_;
   bool reads_from_ring_ = false;  // It is open and its intake is empty, as one test.

@@ -65,7 +65,7 @@ TEST_F(IomapTest, SlotsRunOutAndAreReusedWithoutUsingUpCredit) {
       notify(mapper, writer);
       ASSERT_TRUE(mapper.unmap(bytes_.last(1)));
     }
-    Gauges gauges;
+    transport::Gauges gauges;
     writer.report_to(&gauges);
     writer.report_to(nullptr);
     EXPECT_EQ(gauges.bytes_received, 30U);

@@ -49,7 +49,7 @@ ListeningPort::ListeningPort(Progress& progress, Acceptors acceptors, const Addr
     if (acceptors_[transport]) keys_.push_back({transport, acceptors_[transport]->id()});
   }
   WEIR_ASSERT(!keys_.empty() && backlog_ != 0);
-  if (Directory* const directory = progress.directory()) {
+  if (transport::Directory* const directory = progress.directory()) {
     line_ = directory->list_listener(local_address_);
   }
 }

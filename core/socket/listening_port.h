@@ -69,7 +69,7 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
 
   std::size_t backlog_;
   Acceptors acceptors_;  // Until closed.
-  std::unique_ptr<Directory::Line> line_;
+  std::unique_ptr<transport::Directory::Line> line_;
   std::deque<std::shared_ptr<Connection>> queue_;
   Settings settings_;
   std::vector<std::uint16_t> referral_ports_;

@@ -22,7 +22,7 @@ std::vector<EventSource*> sources_of(const std::vector<Transport*>& transports,
 }  // namespace
 
 Progress::Progress(std::vector<Transport*> transports, transport::Runtime& runtime, Tuning tuning,
-                   Directory* directory)
+                   transport::Directory* directory)
     : transports_(std::move(transports)),
       runtime_(runtime),
       tuning_(tuning),

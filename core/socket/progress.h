@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "core/socket/buffer_policy.h"
-#include "core/socket/directory.h"
 #include "core/socket/disposer.h"
 #include "core/socket/endpoint.h"
 #include "core/socket/errors.h"
@@ -19,6 +18,7 @@
 #include "core/socket/intake_ticker.h"
 #include "core/socket/queue_pool.h"
 #include "core/socket/waiter.h"
+#include "core/transport/directory.h"
 #include "core/transport/runtime.h"
 #include "core/transport/transport.h"
 #include "weir/options.h"
@@ -51,9 +51,9 @@ class Progress {
   // A connection is made by the first transport that does not refuse its address at once. A
   // listener has a port on each that takes its address.
   Progress(std::vector<transport::Transport*> transports, transport::Runtime& runtime,
-           Tuning tuning = {}, Directory* directory = nullptr);
+           Tuning tuning = {}, transport::Directory* directory = nullptr);
   Progress(transport::Transport& transport, transport::Runtime& runtime, Tuning tuning = {},
-           Directory* directory = nullptr)
+           transport::Directory* directory = nullptr)
       : Progress(std::vector{&transport}, runtime, tuning, directory) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
@@ -75,7 +75,7 @@ class Progress {
   [[nodiscard]] std::span<transport::Transport* const> transports() const { return transports_; }
   [[nodiscard]] transport::Runtime& runtime() const { return runtime_; }
   [[nodiscard]] const Tuning& tuning() const { return tuning_; }
-  [[nodiscard]] Directory* directory() const { return directory_; }
+  [[nodiscard]] transport::Directory* directory() const { return directory_; }
   [[nodiscard]] EventLoop& progress_loop() { return progress_loop_; }
   [[nodiscard]] EventLoop& control_loop() { return control_loop_; }
   [[nodiscard]] QueuePool& queues() { return queues_; }
@@ -115,7 +115,7 @@ class Progress {
   const std::vector<transport::Transport*> transports_;
   transport::Runtime& runtime_;
   const Tuning tuning_;
-  Directory* const directory_;
+  transport::Directory* const directory_;
 
   // Endpoints may outlive it. Every call reads it, so nothing that changes shares its cache line.
   struct alignas(64) Flag {

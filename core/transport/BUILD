@@ -49,6 +49,15 @@ weir_library(
     ],
 )
 
+weir_library(
+    name = "gauges",
+    hdrs = [
+        "directory.h",
+        "gauges.h",
+    ],
+    deps = [":values"],
+)
+
 weir_test(
     name = "transport_test",
     srcs = glob(["*_test.cc"]),

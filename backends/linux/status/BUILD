@@ -21,7 +21,7 @@ weir_library(
         "listing.h",
     ],
     deps = [
-        "//core/socket:gauges",
+        "//core/transport:gauges",
         "//core/transport:values",
     ],
 )

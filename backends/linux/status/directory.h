@@ -3,12 +3,12 @@
 #include <memory>
 
 #include "backends/linux/status/entry.h"
-#include "core/socket/directory.h"
+#include "core/transport/directory.h"
 
 namespace weir::status {
 
 // Lists the sockets of the C++ API. The preload knows more of its own, and makes their entries.
-class Directory final : public sockets::Directory {
+class Directory final : public transport::Directory {
  public:
   std::unique_ptr<Line> list_listener(const Address& local) override {
     return std::make_unique<Published>(Description{.state = State::kListening, .local = local});
@@ -22,7 +22,7 @@ class Directory final : public sockets::Directory {
   class Published final : public Line {
    public:
     explicit Published(const Description& description) { entry_.publish(description); }
-    sockets::Gauges* gauges() override { return entry_.gauges(); }
+    transport::Gauges* gauges() override { return entry_.gauges(); }
 
    private:
     Entry entry_;

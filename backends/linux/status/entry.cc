@@ -125,6 +125,6 @@ void Entry::withdraw() {
   record_ = nullptr;
 }
 
-sockets::Gauges* Entry::gauges() const { return is_published() ? &record_->gauges : nullptr; }
+transport::Gauges* Entry::gauges() const { return is_published() ? &record_->gauges : nullptr; }
 
 }  // namespace weir::status

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "backends/linux/status/description.h"
-#include "core/socket/gauges.h"
+#include "core/transport/gauges.h"
 
 namespace weir::status {
 
@@ -27,7 +27,7 @@ class Entry {
 
   // Where the figures go, or null if it is not published. Valid until withdraw(), and not in a
   // forked child. `weir stat` asks the kernel for the figures of a TCP connection.
-  [[nodiscard]] sockets::Gauges* gauges() const;
+  [[nodiscard]] transport::Gauges* gauges() const;
 
  private:
   class Table;

@@ -59,7 +59,7 @@ void list_segment(const Segment& segment, pid_t pid, std::vector<Line>& lines) {
     const std::optional<Label> label = read_label(segment.records[i]);
     const std::optional<Description> socket = label ? describe(*label) : std::nullopt;
     if (!socket) continue;
-    const sockets::Gauges& gauges = segment.records[i].gauges;
+    const transport::Gauges& gauges = segment.records[i].gauges;
     lines.push_back({.pid = pid,
                      .program = printable(program),
                      .socket = *socket,

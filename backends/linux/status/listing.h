@@ -15,7 +15,7 @@ struct Line {
   std::string program{};
   Description socket{};
 
-  // As in sockets::Gauges. TCP has no credits or stalls.
+  // As in transport::Gauges. TCP has no credits or stalls.
   std::uint64_t bytes_sent = 0;
   std::uint64_t bytes_received = 0;
   std::uint64_t credit_stalls = 0;

@@ -11,7 +11,7 @@
 #include <type_traits>
 
 #include "backends/linux/status/description.h"
-#include "core/socket/gauges.h"
+#include "core/transport/gauges.h"
 
 namespace weir::status {
 
@@ -30,7 +30,7 @@ struct Label {
 struct alignas(64) Record {
   using Words = std::array<std::uint64_t, sizeof(Label) / sizeof(std::uint64_t)>;
 
-  sockets::Gauges gauges;
+  transport::Gauges gauges;
   std::atomic<std::uint32_t> edits;  // Odd while the label is being written.
   std::array<std::atomic<std::uint64_t>, std::tuple_size_v<Words>> label;
 };

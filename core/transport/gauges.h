@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace weir::sockets {
+namespace weir::transport {
 
 // Figures that a connection keeps current for a reader that takes no lock, such as another process.
 // They are read and written with relaxed order, and need not agree with each other.
@@ -30,4 +30,4 @@ struct Gauges {
   }
 };
 
-}  // namespace weir::sockets
+}  // namespace weir::transport

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "core/socket/gauges.h"
+#include "core/transport/gauges.h"
 #include "weir/address.h"
 
-namespace weir::sockets {
+namespace weir::transport {
 
 // Where a host lists its endpoints for others to see. Any task may call it.
 class Directory {
@@ -23,4 +23,4 @@ class Directory {
   virtual std::unique_ptr<Line> list_connection(const Address& local, const Address& peer) = 0;
 };
 
-}  // namespace weir::sockets
+}  // namespace weir::transport
