@@ -68,6 +68,21 @@ TEST(World, ProgramsExitDeliversWhatItSent) {
   }
 }
 
+TEST(World, AReaderGetsAllThoughItsSenderExitedLongBefore) {
+  const auto sent = pattern(20'000);
+  World world(1);
+  world.host(kClient).spawn([&](Stack& stack) { connect(stack).send(sent).value(); });
+  world.host(kServer).spawn([&](Stack& stack) {
+    Socket socket = accept_one(stack);
+    stack.sleep_for(seconds(130));
+    std::vector<std::byte> received(2 * sent.size());
+    received.resize(socket.receive(received, {.wait_all = true}).value());
+    EXPECT_EQ(received, sent);
+    EXPECT_EQ(socket.receive(received).value(), 0U);
+  });
+  world.run();
+}
+
 TEST(World, DeadlockSaysWhatEachTaskWaitsFor) {
   World world(1);
   std::array<std::byte, 1> byte;
