@@ -11,6 +11,7 @@
 #include "backends/linux/status/listing.h"
 #include "core/socket/listening_port.h"
 #include "props/stand_in/quirks.h"
+#include "tools/posix/addresses.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/life_cycle.h"
 #include "tools/posix/process.h"
@@ -87,6 +88,31 @@ TEST_F(Connected, AChildThatUsesItIsRelayedInOrder) {
   EXPECT_EQ(hear(client_, 3), "123");
   EXPECT_EQ(path_of(server_), Path::kRelayed);
   EXPECT_EQ(path_of(client_), Path::kRdma);
+}
+
+TEST(TrafficClass, ComesFromTheOptionOfTheFamilyInUse) {
+  const auto with_classes = [](int ipv4, int ipv6) {
+    const int fd = posix::socket(AF_INET6, SOCK_STREAM, 0);
+    EXPECT_EQ(posix::setsockopt(fd, IPPROTO_IP, IP_TOS, &ipv4, sizeof ipv4), 0);
+    EXPECT_EQ(posix::setsockopt(fd, IPPROTO_IPV6, IPV6_TCLASS, &ipv6, sizeof ipv6), 0);
+    return fd;
+  };
+  const auto class_of = [](int fd) { return settings_of(fd)->fabric.traffic_class; };
+  const int listener = listening(with_classes(0x88, -1), Address::parse("[::]:0").value());
+  EXPECT_EQ(class_of(listener), 0x88);
+  const int zero = 0;
+  EXPECT_EQ(posix::setsockopt(listener, IPPROTO_IPV6, IPV6_TCLASS, &zero, sizeof zero), 0);
+  EXPECT_EQ(class_of(listener), 0);
+
+  for (const auto& [host, wanted] : {std::pair("[::1]:0", 0x20), {"[::ffff:127.0.0.1]:0", 0x68}}) {
+    const Address server = Address::parse(host)->with_port(local_address_of(listener).port());
+    const int client = with_classes(0x68, 0x20);
+    EXPECT_EQ(posix::connect(client, server.as_sockaddr(), server.sockaddr_length()), 0);
+    EXPECT_EQ(path_of(client), Path::kRdma) << host;
+    EXPECT_EQ(class_of(client), wanted) << host;
+    posix::close(client);
+  }
+  posix::close(listener);
 }
 
 // Settings are read once, so this takes a new process.
