@@ -223,7 +223,7 @@ void Connection::on_tick(Time now, bool has_polled) {
   const bool had_room = open->intake.has_room();
   stream_->catch_up();
   open->intake.on_tick(*stream_, counters_.bytes_received);
-  reads_from_ring_ = open->intake.size() == 0;
+  reads_from_ring_ = open->reads_from_ring();
   settle_in_full();
   // A peek that waits for more must hear that no more will fit.
   if (had_room && !open->intake.has_room()) wake_watchers();
@@ -290,7 +290,8 @@ void Connection::on_shrink_timer() {
   if (is_output_idle && rings.can_shrink_send_ring()) rings.shrink_send_ring(*stream_);
   if (is_input_idle && rings.can_shrink_receive_ring(*stream_)) {
     open->intake.take_all(*stream_);
-    reads_from_ring_ = open->intake.size() == 0;
+    open->shrink_awaits_read = stream_->unread() != 0;
+    reads_from_ring_ = open->reads_from_ring();
     stream_->recall_buffers();
   }
   const std::uint64_t traffic = counters_.bytes_sent + arrived();
@@ -334,7 +335,7 @@ void Connection::on_parting_timer() {
 
 [[gnu::noinline]] void Connection::settle_in_full() {
   Open* const open = if_open();
-  WEIR_ASSERT(reads_from_ring_ == (open != nullptr && open->intake.size() == 0));
+  WEIR_ASSERT(reads_from_ring_ == (open != nullptr && open->reads_from_ring()));
   WEIR_ASSERT(is<Gone>() == (resources_ == nullptr));
   if (is<SettingUp>() || is<Parting>() || is<Gone>()) return;
 
@@ -484,8 +485,9 @@ Result<std::size_t> Connection::receive(std::span<const Bytes> pieces, std::size
     if (const std::size_t bytes = open.intake.read(sink)) {
       counters_.bytes_received += bytes;
       runtime_.charge(bytes);
-      reads_from_ring_ = open.intake.size() == 0;
     }
+    if (std::exchange(open.shrink_awaits_read, false)) plan_shrink(open);
+    reads_from_ring_ = open.reads_from_ring();
     WEIR_ASSERT(reads_from_ring_ || sink.remaining() == 0);
     if (reads_from_ring_) neglect_.on_read();
     stream_->receive(sink);

@@ -137,6 +137,8 @@ class Connection final : public Endpoint,
   struct Open {
     explicit Open(Connection& connection);
 
+    [[nodiscard]] bool reads_from_ring() const { return intake.size() == 0 && !shrink_awaits_read; }
+
     std::optional<Input> watched;              // What the watchers saw, until they are woken.
     std::optional<std::uint64_t> input_limit;  // What had arrived when both directions were shut.
     bool input_is_shut = false;
@@ -145,6 +147,7 @@ class Connection final : public Endpoint,
     BurstClock burst_clock;
     Duration probe_interval = kForever;
     std::uint64_t traffic_at_shrink_timer = 0;
+    bool shrink_awaits_read = false;  // The ring has bytes for which the intake had no room.
     Timer look;
     Timer probe;
     Timer shrink;
@@ -258,7 +261,7 @@ class Connection final : public Endpoint,
   transport::Gauges* gauges_ = nullptr;
 
   std::variant<Open, SettingUp, Closing, Resetting, Parting, Gone> state_;
-  bool reads_from_ring_ = false;  // It is open and its intake is empty, as one test.
+  bool reads_from_ring_ = false;  // It is Open and that reads_from_ring(), as one test.
   Neglect neglect_;
   Pulse pulse_;
 
