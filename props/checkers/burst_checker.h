@@ -17,11 +17,13 @@ class BurstChecker {
 
   explicit BurstChecker(Judge& judge) : judge_(judge) {}
 
-  void bytes_posted(transport::Time now) { silent_from_ = now + kSilence; }
+  // It has posted bytes, or has had the event that ends its last burst.
+  void was_active(transport::Time now) { silent_from_ = now + kSilence; }
 
-  // A send that may have to wait for room in the ring is no small one, and ends the promise.
-  void send_began(transport::Time now, bool holds_bytes, bool fits_ring) {
-    if (now >= silent_from_ && !holds_bytes) sends_ = 0;
+  // `is_sending`: it holds bytes, or waits for the acknowledgement of its last burst. A send that
+  // may have to wait for room in the ring is no small one, and ends the promise.
+  void send_began(transport::Time now, bool is_sending, bool fits_ring) {
+    if (now >= silent_from_ && !is_sending) sends_ = 0;
     sends_ += fits_ring ? 1 : kPromptSends + 1;
   }
 

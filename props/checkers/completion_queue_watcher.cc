@@ -63,7 +63,7 @@ void CompletionQueueWatcher::arming() {
 void CompletionQueueWatcher::event_taken() {
   judge_.tell("gives its event");
   is_armed_ = false;
-  for (const Member& member : members_) member.end->wake().event_taken();
+  for (const Member& member : members_) member.end->completion_event_taken();
 }
 
 }  // namespace weir::props

@@ -186,7 +186,7 @@ void EndWatcher::announce(Message message) {
   if (message.takes_credit()) credits_.spend();
   if (message.opcode() == Message::kData) {
     drain_.bytes_posted(clock_());
-    burst_.bytes_posted(clock_());
+    burst_.was_active(clock_());
     ledger_.posted += value;
     is_stalled_ = false;
     judge_.require(value != 0 && (ledger_.posted == written_ || peer_ == nullptr),
@@ -281,10 +281,16 @@ void EndWatcher::hear(Message message) {
   }
 }
 
+void EndWatcher::completion_event_taken() {
+  wake_.event_taken();
+  if (queues_.completion_is_due()) burst_.was_active(clock_());
+}
+
 void EndWatcher::send_began(bool is_vector, std::size_t ring_bytes) {
   shapes_.send_began(ledger_.accepted, ledger_.offered, is_vector);
-  burst_.send_began(clock_(), ledger_.accepted > ledger_.posted,
-                    ledger_.offered <= ledger_.acknowledged + ring_bytes);
+  const bool is_sending =
+      ledger_.accepted > ledger_.posted || (wake_.is_armed() && queues_.completion_is_due());
+  burst_.send_began(clock_(), is_sending, ledger_.offered <= ledger_.acknowledged + ring_bytes);
   completions_before_send_ = completions_;
 }
 

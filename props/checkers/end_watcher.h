@@ -55,6 +55,7 @@ class EndWatcher {
   void posting(const transport::Batch& batch);
   void posting(std::span<const transport::Receive> receives);
   void polled(const transport::Completion& completion);
+  void completion_event_taken();
   void event_taken(transport::EventKind kind);
 
   // Its program's sends. The ledger has the bytes that are offered, and then those accepted.

@@ -21,6 +21,7 @@ class WakeChecker {
     is_armed_ = true;
   }
   void event_taken() { is_armed_ = false; }
+  [[nodiscard]] bool is_armed() const { return is_armed_; }
   void signalled_request_posted() { event_is_certain_ = true; }
   // On a shared queue another task may have polled it, and left it for the event to deliver.
   void completion_polled() { event_is_certain_ |= was_emptied_; }
