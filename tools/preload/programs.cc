@@ -46,8 +46,8 @@ bool refuse(const Find& find, Words environment) {
   return false;
 }
 
-// `find` gives the program's Path. The child of a real vfork() comes here too, and must not
-// allocate.
+// `find` gives the program's Path. The child of a real vfork() comes here too, so nothing is
+// allocated on the way to an exec, which would leave it in the parent's heap.
 template <typename Find, typename Exec>
 int execute(const Find& find, Words environment, const Exec& exec) {
   if (refuse(find, environment)) {
