@@ -123,6 +123,7 @@ TEST(SettingsDeathTest, ReachTheBackend) {
     setenv("WEIR_ACK_TIMEOUT", "2s", 1);
     setenv("WEIR_RELAXED_ORDERING", "1", 1);
     stand_in::quirks.builder = stand_in::Builder::kKeepsLastRequest;
+    stand_in::quirks.link = stand_in::Link::kIwarp;  // Where each message is a batch of two.
     const int listener = listening();
     const int client = connecting(name_of(listener));
     const int server = accept_from(listener);
@@ -131,7 +132,7 @@ TEST(SettingsDeathTest, ReachTheBackend) {
     const FabricOptions wanted{.ack_timeout = std::chrono::seconds(2), .relaxed_ordering = true};
     _exit(path_of(server) == Path::kRdma &&
                   posix::recvfrom(server, &byte, 1, MSG_DONTWAIT, nullptr, nullptr) == 1 &&
-                  settings_of(server)->fabric == wanted
+                  byte == 'x' && settings_of(server)->fabric == wanted
               ? 0
               : 1);
   };
