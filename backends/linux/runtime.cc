@@ -220,9 +220,14 @@ std::unique_ptr<transport::Memory> Runtime::allocate(std::size_t bytes) {
   return pages ? std::make_unique<Memory>(std::move(pages)) : nullptr;
 }
 
+// Read once, because a forked child may have a root in which its control group cannot be seen.
 std::size_t Runtime::memory_limit() {
-  const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return std::min(physical, control_group_memory_limit());
+  static std::atomic<std::size_t> limit = 0;
+  if (limit == 0) {
+    const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    limit = std::min(physical, control_group_memory_limit());
+  }
+  return limit;
 }
 
 std::unique_ptr<transport::Task> Runtime::spawn(const char* name, std::function<void()> body) {

@@ -48,7 +48,8 @@ transport::DeviceLimits limits_of(const ibv_device& adapter, const ibv_device_at
           .flushes_exactly = driver.flushes_exactly,
           .locked_memory_bytes = os::locked_memory_limit().value_or(SIZE_MAX),
           .max_fetch_depth = static_cast<std::uint32_t>(fetches),
-          .has_atomics = attributes.atomic_cap != IBV_ATOMIC_NONE};
+          .has_atomics = attributes.atomic_cap != IBV_ATOMIC_NONE,
+          .shares_completion_queues = driver.shares_completion_queues};
 }
 
 }  // namespace

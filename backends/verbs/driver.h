@@ -15,6 +15,9 @@ struct Driver {
   // In one call of ibv_post_send, a request with no data may follow one that has some.
   bool chains_empty_requests = false;
   bool needs_receive_entry = false;  // A scatter entry, even in a receive of no bytes.
+  // It purges a dying queue pair's completions under the queue's lock, or keeps no pointers in
+  // them.
+  bool shares_completion_queues = false;
 };
 
 }  // namespace weir::verbs

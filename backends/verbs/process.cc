@@ -1,6 +1,6 @@
 #include <pthread.h>
 
-#include <cstdlib>
+#include <atomic>
 #include <optional>
 
 #include "backends/linux/lost_bytes.h"
@@ -21,6 +21,9 @@ struct Backend {
   Backend* parents = nullptr;  // Only so that a leak checker finds it.
 };
 
+class Process;
+std::atomic<Process*> made = nullptr;
+
 // Never destroyed: other threads, and the destructors of statics, may use sockets during exit.
 class Process {
  public:
@@ -30,11 +33,12 @@ class Process {
   }
 
   Stack& stack() { return *stack_; }
+  void finish() { os::report_lost_bytes(backend_->progress.finish()); }
 
  private:
   Process() {
     start_afresh();
-    std::atexit([] { os::report_lost_bytes(instance().backend_->progress.finish()); });
+    made = this;
     pthread_atfork([] { instance().backend_->transport.before_fork(); },
                    [] { instance().backend_->transport.after_fork_in_parent(); },
                    [] { instance().leave_parent(); });
@@ -59,6 +63,11 @@ class Process {
   Backend* backend_ = nullptr;
   std::optional<Stack> stack_;
 };
+
+// This runs after the program's exit handlers and the destructors of its statics, which may send.
+[[gnu::destructor]] void drain_at_exit() {
+  if (Process* const process = made) process->finish();
+}
 
 }  // namespace
 

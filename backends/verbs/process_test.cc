@@ -264,6 +264,27 @@ TEST_F(Process, ExitRightAfterSendDeliversEverythingAndACleanEnd) {
   EXPECT_TRUE(child.succeeds());
 }
 
+// It is made before verbs_stack() is first called, and so is destroyed late.
+struct LastWords {
+  ~LastWords() {
+    if (say) say();
+  }
+  std::function<void()> say;
+} last_words;
+
+TEST_F(Process, WhatAStaticsDestructorSendsIsDeliveredToo) {
+  Child child([&] {
+    last_words.say = [peer = target] {
+      const Data data = pattern(2 << 20);
+      verbs_stack().connect(peer, {.send_buffer_bytes = data.size()}).value().send(data).value();
+    };
+    return true;
+  });
+  Socket socket = accept();
+  EXPECT_TRUE(receive(socket, 2 << 20) == pattern(2 << 20));
+  EXPECT_TRUE(child.succeeds());
+}
+
 TEST_F(Process, AKilledPeerIsAResetEvenIfItsOwnChildLivesOn) {
   Child child([&] {
     Socket socket = dial();

@@ -335,7 +335,7 @@ bool Stream::can_send_inline(std::size_t bytes) const {
          can_post_data();
 }
 
-// Bytes that lack credit, room or a slot do not: they go as soon as a completion brings it.
+// Bytes that lack credit, room or a slot wait for no look. They go when a completion brings it.
 bool Stream::waits_for_look() const {
   return burst_.expects_look() && burst_.is_gathering() && can_post_data();
 }

@@ -92,16 +92,30 @@ Result<Handshake::PrivateData> Connection::open_stream() {
   return std::get<SettingUp>(state_).handshake.private_data(*greeting);
 }
 
-void Connection::advance_set_up(const Event& event) {
+void Connection::advance_set_up(const Event& event, Lock& lock) {
   const Handshake::Step step = std::get<SettingUp>(state_).handshake.on_event(event);
   if (const auto* fail = std::get_if<Handshake::Fail>(&step)) {
-    return release(fail->error, fail->referral);
+    return fail_set_up(*fail);
   }
   if (const auto* ready = std::get_if<Handshake::Open>(&step)) return open(*ready);
   const Result<Handshake::PrivateData> request = open_stream();
-  const Status status =
-      request ? resources_->queue_pair().connect(request->bytes()) : request.error();
-  if (!status) release(status.error());
+  if (!request) return fail_set_up({request.error()});
+
+  // On iWARP this may wait for a TCP handshake, and the program must be able to give up meanwhile.
+  // Only this task destroys a queue pair.
+  transport::QueuePair& queue_pair = resources_->queue_pair();
+  lock.unlock();
+  const Status status = queue_pair.connect(request->bytes());
+  lock.lock();
+  if (!status && is<SettingUp>()) fail_set_up({status.error()});
+}
+
+// Whoever hears of the failure may bind the same port at once, so that is freed first.
+void Connection::fail_set_up(const Handshake::Fail& failure) {
+  resources_->close();
+  stream_.reset();
+  resources_.reset();
+  release(failure.error, failure.referral);
 }
 
 void Connection::open(const Handshake::Open& step) {
@@ -153,14 +167,10 @@ Connection::Closing::Closing(Connection& connection)
   give_up.set(last_moved + kOrphanPatience);
 }
 
-Connection::Resetting::Resetting(Connection& connection)
-    : give_up(connection.progress_.control_loop(), connection.action(&Connection::on_reset_timer)) {
-}
-
-Connection::Parting::Parting(Connection& connection)
+Connection::Leaving::Leaving(Connection& connection, Duration patience)
     : give_up(connection.progress_.control_loop(),
-              connection.action(&Connection::on_parting_timer)) {
-  give_up.set(connection.runtime_.now() + kOrderlyCloseTime);
+              connection.action(&Connection::on_leaving_timer)) {
+  give_up.set(connection.runtime_.now() + patience);
 }
 
 // Events.
@@ -170,7 +180,7 @@ void Connection::on_event(Event& event) {
   std::shared_ptr<ListeningPort> port;
   if (const auto* setting_up = std::get_if<SettingUp>(&state_)) {
     port = setting_up->port;
-    advance_set_up(event);
+    advance_set_up(event, lock);
     if (is<SettingUp>()) return;
   } else if (is<Parting>()) {
     release(kNotOpen);
@@ -185,11 +195,6 @@ void Connection::on_event(Event& event) {
   const bool is_open = is<Open>();
   lock.unlock();
   if (port) port->on_handshake_ended(is_open ? shared_from_this() : nullptr);
-}
-
-void Connection::on_queue_failed(Error error) {
-  Event event{.kind = EventKind::kFailed, .endpoint = key_.id, .error = error};
-  on_event(event);
 }
 
 void Connection::on_wakeup() {
@@ -222,8 +227,9 @@ void Connection::on_tick(Time now, bool has_polled) {
 
   const bool had_room = open->intake.has_room();
   stream_->catch_up();
+  resources_->rings().limit_receive_ring(open->intake.room_behind(stream_->receive_ring_bytes()));
   open->intake.on_tick(*stream_, counters_.bytes_received);
-  reads_from_ring_ = open->reads_from_ring();
+  note_intake(*open);
   settle_in_full();
   // A peek that waits for more must hear that no more will fit.
   if (had_room && !open->intake.has_room()) wake_watchers();
@@ -250,7 +256,7 @@ Timer::Action Connection::action(void (Connection::*on_timer)()) {
   };
 }
 
-// As with a tick, a sleeper's event still comes.
+// A look may reap what a sleeper waits for, but then the event that it armed for still comes.
 std::optional<Duration> Connection::on_look(Duration lateness) {
   const Tuning& tuning = progress_.tuning();
   const Duration next = std::clamp(2 * lateness, tuning.shortest_look, tuning.longest_look);
@@ -291,7 +297,7 @@ void Connection::on_shrink_timer() {
   if (is_input_idle && rings.can_shrink_receive_ring(*stream_)) {
     open->intake.take_all(*stream_);
     open->shrink_awaits_read = stream_->unread() != 0;
-    reads_from_ring_ = open->reads_from_ring();
+    note_intake(*open);
     stream_->recall_buffers();
   }
   const std::uint64_t traffic = counters_.bytes_sent + arrived();
@@ -308,12 +314,8 @@ void Connection::on_orphan_timer() {
   start_reset(kResetTime);
 }
 
-void Connection::on_reset_timer() {
-  if (is<Resetting>()) release(kNotOpen);
-}
-
-void Connection::on_parting_timer() {
-  if (is<Parting>()) release(kNotOpen);
+void Connection::on_leaving_timer() {
+  if (is<Resetting>() || is<Parting>()) release(kNotOpen);
 }
 
 // What follows each call and event.
@@ -351,7 +353,7 @@ void Connection::on_parting_timer() {
     if (closing != nullptr) note_delivery(*closing);
   } else if (closing != nullptr && stream_->status() && stream_->is_link_up() &&
              resources_->queue_pair().start_orderly_close()) {
-    state_.emplace<Parting>(*this);
+    state_.emplace<Parting>(*this, kOrderlyCloseTime);
   } else {
     release(kNotOpen);
   }
@@ -372,6 +374,11 @@ void Connection::wake_for_reaped_input(Open& open) {
   if (!has_bytes && has_input_ended(open) == open.watched->has_ended && stream_->status()) return;
   open.watched.reset();
   wake_watchers();
+}
+
+void Connection::note_intake(const Open& open) {
+  reads_from_ring_ = open.reads_from_ring();
+  if (open.intake.size() == 0) resources_->rings().limit_receive_ring(SIZE_MAX);
 }
 
 void Connection::tend_link() {
@@ -487,7 +494,7 @@ Result<std::size_t> Connection::receive(std::span<const Bytes> pieces, std::size
       runtime_.charge(bytes);
     }
     if (std::exchange(open.shrink_awaits_read, false)) plan_shrink(open);
-    reads_from_ring_ = open.reads_from_ring();
+    note_intake(open);
     WEIR_ASSERT(reads_from_ring_ || sink.remaining() == 0);
     if (reads_from_ring_) neglect_.on_read();
     stream_->receive(sink);
@@ -701,25 +708,22 @@ void Connection::start_reset(Duration patience) {
   resources_->unmap_all();
   stream_->abort();
   reads_from_ring_ = false;
-  state_.emplace<Resetting>(*this).give_up.set(runtime_.now() + patience);
+  state_.emplace<Resetting>(*this, patience);
   settle_in_full();
   wake_watchers();
 }
 
 void Connection::release(Error reason, std::optional<std::uint16_t> referral) {
   WEIR_ASSERT(!is<Gone>());
-  const bool was_established = !is<SettingUp>();
   reads_from_ring_ = false;
   state_.emplace<Gone>(Gone{reason, referral});
   stream_.reset();
   gauges_ = nullptr;
   line_.reset();
-  resources_->close();
-  // After a failed connect, the caller may bind the same port at once.
-  if (was_established) progress_.disposer().dispose(std::move(resources_));
-  resources_.reset();
+  if (resources_) resources_->close();
+  progress_.disposer().dispose(std::move(resources_));
   wake_watchers();
-  progress_.forget(keys());
+  progress_.forget_later(key_);
 }
 
 }  // namespace weir::sockets

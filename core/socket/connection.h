@@ -79,7 +79,6 @@ class Connection final : public Endpoint,
   void on_event(transport::Event& event) override;
   void on_wakeup() override;
   void on_tick(transport::Time now, bool has_polled) override;
-  void on_queue_failed(Error error) override;
 
   void close() override;
   void abort();
@@ -172,13 +171,15 @@ class Connection final : public Endpoint,
   };
 
   // The next two wait only for their last words to be heard.
-  struct Resetting {
-    explicit Resetting(Connection& connection);
+  struct Leaving {
+    Leaving(Connection& connection, Duration patience);
     Timer give_up;
   };
-  struct Parting {  // See QueuePair::start_orderly_close().
-    explicit Parting(Connection& connection);
-    Timer give_up;
+  struct Resetting : Leaving {
+    using Leaving::Leaving;
+  };
+  struct Parting : Leaving {  // See QueuePair::start_orderly_close().
+    using Leaving::Leaving;
   };
 
   // It holds no resource.
@@ -208,7 +209,8 @@ class Connection final : public Endpoint,
 
   // Set-up.
   Result<protocol::Handshake::PrivateData> open_stream();
-  void advance_set_up(const transport::Event& event);
+  void advance_set_up(const transport::Event& event, Lock& lock);
+  void fail_set_up(const protocol::Handshake::Fail& failure);
   void open(const protocol::Handshake::Open& step);
 
   // Timers. All but the look are called with the lock held.
@@ -219,8 +221,7 @@ class Connection final : public Endpoint,
   void on_probe_timer();
   void on_shrink_timer();
   void on_orphan_timer();
-  void on_reset_timer();
-  void on_parting_timer();
+  void on_leaving_timer();
 
   // Calls `step` on the open stream, for an outcome or for nothing yet, and then settles.
   template <typename Step>
@@ -241,6 +242,7 @@ class Connection final : public Endpoint,
   void note_full_buffer() {
     if (stream_->has_full_buffer()) neglect_.on_full_buffer();
   }
+  void note_intake(const Open& open);
   void tend_link();
   void note_delivery(Closing& closing);
   void publish() const;

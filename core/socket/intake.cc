@@ -7,9 +7,14 @@
 
 namespace weir::sockets {
 
-std::unique_ptr<transport::Memory> IntakeBudget::take(Waiting& waiting) {
+void IntakeBudget::measure() {
   const Lock lock(*mutex_);
   if (!most_chunks_) most_chunks_ = runtime_.memory_limit() / kShareOfMemory / chunk_bytes_;
+}
+
+std::unique_ptr<transport::Memory> IntakeBudget::take(Waiting& waiting) {
+  const Lock lock(*mutex_);
+  WEIR_ASSERT(most_chunks_.has_value());
   std::unique_ptr<transport::Memory> chunk;
   if (chunks_ < *most_chunks_) chunk = runtime_.allocate(chunk_bytes_);
   if (chunk) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -35,6 +36,10 @@ class IntakeBudget {
         listed_at{};  // A count of chunks given back, so it is listed once.
   };
 
+  // Learns the limit, once. Later the process may have changed its root, or have no descriptor
+  // left.
+  void measure();
+
   // Null if there is none to be had now.
   std::unique_ptr<transport::Memory> take(Waiting& waiting);
   void give_back(std::unique_ptr<transport::Memory> chunk);
@@ -45,7 +50,7 @@ class IntakeBudget {
   const std::size_t chunk_bytes_;
 
   const std::unique_ptr<transport::Mutex> mutex_;
-  std::optional<std::size_t> most_chunks_;  // Most processes never need to find out.
+  std::optional<std::size_t> most_chunks_;
   std::size_t chunks_ = 0;
   std::uint64_t given_back_ = 0;
   std::vector<std::weak_ptr<QueueMember>> waiting_;
@@ -91,6 +96,11 @@ class Intake {
 
   // Whether a full ring will be emptied although the program reads nothing.
   [[nodiscard]] bool has_room() const { return size_ < most_bytes_ && !is_starved_; }
+
+  // What it could still take once the ring had been emptied into it.
+  [[nodiscard]] std::size_t room_behind(std::size_t ring_bytes) const {
+    return most_bytes_ - std::min(most_bytes_, size_ + ring_bytes);
+  }
 
   // Empties the ring's full buffers if the program, which has read so many bytes in all, is behind.
   void on_tick(protocol::Stream& stream, std::uint64_t bytes_read);

@@ -76,6 +76,20 @@ TEST_F(IntakeTest, AReaderThatNeverPausesButIsSlowHoldsNoSenderBack) {
       });
 }
 
+TEST_F(IntakeTest, ASenderWaitsForAVerySlowReaderOfMoreThanFits) {
+  connect([](Stack&, Socket& socket) { send(socket, 6'000'000); },
+          [this](Stack& stack, Socket& socket) {
+            std::string all;
+            for (int second = 0; second < 600; ++second) {
+              stack.sleep_for(1s);
+              all += receive_text(socket, 500);
+            }
+            EXPECT_LE(simulation().resources(server_).locked_bytes, 36U * 1024);
+            all += receive_text(socket, 6'000'000, {.wait_all = true});
+            EXPECT_TRUE(all == bulk(6'000'000));
+          });
+}
+
 TEST_F(IntakeTest, AReaderThatKeepsUpCopiesNothingTwice) {
   connect(
       [](Stack& stack, Socket& socket) {

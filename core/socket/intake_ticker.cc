@@ -42,7 +42,23 @@ void IntakeTicker::start() {
   timer_.set(std::max(runtime_.now(), last_tick_ + kPeriod) + kPeriod);
 }
 
+// A visit may copy a megabyte, so the loop gets to read its events after every few.
 void IntakeTicker::tick() {
+  constexpr std::size_t kVisitsInATurn = 4;
+  if (members_.empty()) list_members();
+  if (members_.empty()) return;
+  for (std::size_t visits = 0; visited_ < members_.size() && visits < kVisitsInATurn; ++visited_) {
+    const auto& [member, has_polled] = members_[visited_];
+    member->on_tick(last_tick_, has_polled);
+    if (!has_polled) ++visits;
+  }
+  if (visited_ < members_.size()) return timer_.set(runtime_.now());
+  members_.clear();
+  visited_ = 0;
+  timer_.set(last_tick_ + kPeriod);
+}
+
+void IntakeTicker::list_members() {
   collect();
   if (members_.empty()) {
     for (const std::weak_ptr<SharedQueue>& followed : followed_) {
@@ -51,9 +67,9 @@ void IntakeTicker::tick() {
     collect();
   }
 
-  Lock lock(*mutex_);
+  const Lock lock(*mutex_);
   WEIR_ASSERT(is_ticking_);
-  const transport::Time now = last_tick_ = runtime_.now();
+  last_tick_ = runtime_.now();
   if (members_.empty()) followed_.clear();
   for (const std::weak_ptr<QueueMember>& asked : asked_) {
     if (std::shared_ptr<QueueMember> member = asked.lock())
@@ -61,11 +77,6 @@ void IntakeTicker::tick() {
   }
   asked_.clear();
   is_ticking_ = !members_.empty();
-  if (is_ticking_) timer_.set(now + kPeriod);
-  lock.unlock();
-
-  for (const auto& [member, has_polled] : members_) member->on_tick(now, has_polled);
-  members_.clear();
 }
 
 void IntakeTicker::collect() {

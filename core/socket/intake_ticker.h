@@ -28,6 +28,7 @@ class IntakeTicker {
  private:
   void start();
   void tick();
+  void list_members();
   void collect();
 
   transport::Runtime& runtime_;
@@ -40,6 +41,7 @@ class IntakeTicker {
   // The loop's task's own.
   std::vector<std::weak_ptr<SharedQueue>> followed_;
   std::vector<ActiveMember> members_;
+  std::size_t visited_ = 0;
 
   Timer timer_;
 };

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/socket/deadline.h"
 #include "core/transport/assert.h"
 
 namespace weir::sockets {
@@ -36,6 +37,7 @@ Progress::Progress(std::vector<Transport*> transports, transport::Runtime& runti
       intake_budget_(runtime, ticker_, tuning_.buffers.intake_chunk_bytes),
       disposer_(runtime, control_loop_),
       waiter_(runtime, tuning_.spin),
+      finish_mutex_(runtime.make_mutex()),
       mutex_(runtime.make_mutex()),
       emptied_(runtime.make_condition()),
       is_in_use_(transports_.size()) {
@@ -47,22 +49,25 @@ Progress::~Progress() {
   WEIR_ASSERT(endpoints_.empty() && grown_bytes_ == 0);
 }
 
-// Each connection that is closed has a timer of its own, so the wait needs none.
-std::uint64_t Progress::finish() {
+// Each connection that is closed has a timer of its own, so even an endless wait ends.
+bool Progress::drain_for(Duration time) {
   Lock lock(*mutex_);
-  while (is_finishing_) emptied_->wait(*mutex_, transport::kNever, "for another task to finish");
   is_finishing_ = true;
   lock.unlock();
   for_each_endpoint(&Endpoint::close);
   lock.lock();
-  while (!endpoints_.empty()) {
-    emptied_->wait(*mutex_, transport::kNever, "for its connections to drain");
+  const transport::Time deadline = deadline_after(runtime_.now(), time);
+  while (!endpoints_.empty() && runtime_.now() < deadline) {
+    emptied_->wait(*mutex_, deadline, "for its connections to drain");
   }
-  lock.unlock();
+  return endpoints_.empty();
+}
+
+std::uint64_t Progress::finish() {
+  const Lock alone(*finish_mutex_);
+  drain_for(kForever);
   stop();
-  lock.lock();
   is_finishing_ = false;
-  emptied_->notify_all();
   return lost_bytes_.exchange(0);
 }
 
@@ -72,7 +77,14 @@ void Progress::forget(std::span<const EventKey> keys) {
   if (endpoints_.empty()) emptied_->notify_all();
 }
 
+void Progress::forget_later(EventKey key) {
+  disposer_.dispose(std::shared_ptr<void>(this, [this, key](void* /*self*/) {
+    forget({&key, 1});
+  }));
+}
+
 Status Progress::add(const std::shared_ptr<Endpoint>& endpoint, std::span<const EventKey> keys) {
+  intake_budget_.measure();
   for (EventLoop* loop : {&progress_loop_, &control_loop_}) {
     if (Status started = loop->start(); !started) return started;
   }
@@ -103,11 +115,8 @@ void Progress::on_connection_event(Event& event) {
   lock.unlock();
   if (endpoint) return endpoint->on_event(event);
 
-  if (const std::shared_ptr<SharedQueue> queue = queues_.find(key)) {
-    QueueMembers members;
-    queue->on_failed(members);
-    for (const auto& member : members) member->on_queue_failed(event.error.error());
-  }
+  // It has broken. Its members hear that from their queue pairs.
+  if (const std::shared_ptr<SharedQueue> queue = queues_.find(key)) queue->refuse_members();
 }
 
 void Progress::for_each_endpoint(void (Endpoint::*call)()) {

@@ -66,6 +66,10 @@ class Progress {
   // accepted bytes have been given up since the last call, because their peers took nothing.
   std::uint64_t finish();
 
+  // The start of finish(), for a caller that has other things to see to while it waits. Returns
+  // whether all has drained. No endpoint can be made from now until finish() returns.
+  bool drain_for(Duration time);
+
   // For a forked child, which may touch nothing of its parent's: from now on every Socket and
   // Listener acts as one that is not open. This object must then be left alone, and not destroyed.
   void abandon() { is_abandoned_->is_set = true; }
@@ -102,8 +106,10 @@ class Progress {
     return made;
   }
 
-  // It may be called with an endpoint's lock held. Events for a forgotten endpoint are dropped.
+  // Events for a forgotten endpoint are dropped. The second leaves it to the control task, behind
+  // what is being disposed of, and so never waits for keep().
   void forget(std::span<const EventKey> keys);
+  void forget_later(EventKey key);
 
  private:
   Status add(const std::shared_ptr<Endpoint>& endpoint, std::span<const EventKey> keys);
@@ -134,6 +140,8 @@ class Progress {
   Disposer disposer_;
   Waiter waiter_;
   QueueMembers woken_;  // The progress task's own.
+
+  const std::unique_ptr<transport::Mutex> finish_mutex_;  // Taken first of all.
 
   // Never on the path of a send, a receive or a wake-up.
   const std::unique_ptr<transport::Mutex> mutex_;

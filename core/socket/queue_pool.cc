@@ -22,6 +22,8 @@ Result<std::unique_ptr<Inbox>> QueuePool::join(const Applicant& applicant,
     total_capacity += queue->capacity();
   }
 
+  if (!device.limits().shares_completion_queues) total_capacity = 0;
+
   // Where memory is short, a smaller queue may still be had.
   for (std::uint64_t wanted = total_capacity;; wanted /= 2) {
     Result<std::shared_ptr<SharedQueue>> queue = create(applicant, device, completions, wanted);
@@ -48,6 +50,7 @@ Result<std::shared_ptr<SharedQueue>> QueuePool::create(const Applicant& applican
   if (!created) return created.error();
 
   const EventKey key{applicant.transport, (*created)->id()};
+  // That holds for every queue that was made for just these completions.
   const bool is_exclusive = size / 2 < completions;
   auto queue = std::make_shared<SharedQueue>(runtime_, std::move(*created), size,
                                              is_exclusive ? applicant.mutex : nullptr);

@@ -1,5 +1,6 @@
 #include "core/socket/rings.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/transport/assert.h"
@@ -71,10 +72,12 @@ std::optional<protocol::ExposedBuffer> Rings::next_buffer(std::size_t half, std:
                                                           bool was_tight) {
   const transport::Time now = progress_.runtime().now();
   const Duration lifetime = now - std::exchange(last_turn_, now);
-  const std::size_t wanted = policy_.next_receive_bytes(bytes, was_tight, lifetime);
+  const std::size_t first_bytes = first_receive_.half(0).bytes.size();
+  const std::size_t wanted = std::min(policy_.next_receive_bytes(bytes, was_tight, lifetime),
+                                      std::max(most_half_bytes_, first_bytes));
   if (wanted == bytes) return std::nullopt;
 
-  Grown grown = wanted > bytes ? grow(wanted, Access::kRemoteWrite) : nullptr;
+  Grown grown = wanted > first_bytes ? grow(wanted, Access::kRemoteWrite) : nullptr;
   if (wanted > bytes && !grown) return std::nullopt;
   progress_.disposer().dispose(std::exchange(halves_[half], std::move(grown)));
   return halves_[half] ? exposed_buffer(*halves_[half]->region) : first_receive_.half(half);

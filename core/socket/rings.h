@@ -43,6 +43,11 @@ class Rings final : public protocol::ReceiveSupply {
   [[nodiscard]] bool is_output_idle(std::uint64_t sent);
   [[nodiscard]] bool is_input_idle(std::uint64_t arrived);
 
+  // Keeps the receive buffers that are advertised from now on to so much together, or to their
+  // first size. The sender sees progress only when a whole buffer is free, so one that waits on a
+  // slow reader needs small ones.
+  void limit_receive_ring(std::size_t bytes) { most_half_bytes_ = bytes / 2; }
+
   // It may have to ask for a completion first, and must then be called again after that.
   void shrink_send_ring(protocol::Stream& stream);
 
@@ -83,6 +88,7 @@ class Rings final : public protocol::ReceiveSupply {
 
   const protocol::ExposedBuffer first_receive_;
   std::array<Grown, 2> halves_;  // Likewise.
+  std::size_t most_half_bytes_ = SIZE_MAX;
   transport::Time last_turn_{};
   std::uint64_t arrived_at_last_check_ = 0;
 };

@@ -35,7 +35,7 @@ bool SharedQueue::reserve(std::uint32_t completions) {
   WEIR_ASSERT(completions >= kLeastReserved);
   if (!takes_members_ || completions > capacity_ - reserved_) return false;
   reserved_ += completions;
-  if (is_exclusive_) takes_members_ = false;
+  if (is_exclusive_) refuse_members();
   return true;
 }
 
@@ -47,7 +47,7 @@ void SharedQueue::on_event(QueueMembers& woken) {
     static_cast<void>(arm());
     drain();
   }
-  WEIR_ASSERT(is_armed_ || armed_inboxes_ == 0);
+  WEIR_ASSERT(is_armed_ || armed_inboxes_ == 0 || has_failed_);
   for (Inbox* inbox : due_) {
     WEIR_ASSERT(inbox->state_ == Inbox::State::kDue);
     inbox->state_ = Inbox::State::kUnarmed;
@@ -84,12 +84,6 @@ void SharedQueue::watch() {
   drain();
 }
 
-void SharedQueue::on_failed(QueueMembers& members) {
-  takes_members_ = false;
-  const Lock lock(*mutex_);
-  for (const auto& [number, inbox] : inboxes_) append(members, inbox->member_);
-}
-
 Status SharedQueue::arm() {
   if (is_armed_) return {};
   const Status armed = queue_->arm();
@@ -98,17 +92,17 @@ Status SharedQueue::arm() {
   return armed;
 }
 
-// Every member that waits is woken, and then meets the failure in a call of its own.
+// The next event or tick reaches every member, which then meets the failure in a call of its own.
 void SharedQueue::fail() {
-  takes_members_ = false;
-  for (const auto& [number, inbox] : inboxes_) {
-    if (inbox->state_ == Inbox::State::kArmed) inbox->make_due();
-  }
+  refuse_members();
+  if (std::exchange(has_failed_, true)) return;
+  for (const auto& [number, inbox] : inboxes_) inbox->note_completion();
 }
 
 // All that was there at the start lies within `capacity_` entries, so busy members cannot keep this
 // going.
 void SharedQueue::drain() {
+  if (is_exclusive_ && inboxes_.empty()) return;  // See DeviceLimits::shares_completion_queues.
   std::array<Completion, 32> completions;
   for (std::size_t taken = 0; taken < capacity_; taken += completions.size()) {
     const Result<std::size_t> polled = queue_->poll(completions);
@@ -237,6 +231,10 @@ Lock Inbox::lock_queue() const { return is_exclusive_ ? Lock() : Lock(*shared_->
 void Inbox::push(const Completion& completion) {
   WEIR_ASSERT(size_ < capacity_);
   ring_[(head_ + size_++) % capacity_] = completion;
+  note_completion();
+}
+
+void Inbox::note_completion() {
   if (activity_->load(std::memory_order_relaxed) == SharedQueue::Activity::kNone) {
     activity_->store(SharedQueue::Activity::kCompletion, std::memory_order_relaxed);
   }

@@ -27,8 +27,6 @@ class QueueMember {
   // See IntakeTicker. `has_polled` says that it has itself found completions since the last tick. A
   // tick may call it twice with the same time.
   virtual void on_tick(transport::Time now, bool has_polled) = 0;
-
-  virtual void on_queue_failed(Error error) = 0;
 };
 
 using QueueMembers = std::vector<std::shared_ptr<QueueMember>>;
@@ -71,8 +69,7 @@ class SharedQueue {
   // Makes sure that the next completion brings an event, unless collect_active() shows it.
   void watch();
 
-  // No new member joins a queue that has failed. Appends those that it has.
-  void on_failed(QueueMembers& members);
+  void refuse_members() { takes_members_ = false; }
 
  private:
   friend class Inbox;
@@ -94,6 +91,7 @@ class SharedQueue {
   std::atomic<bool> takes_members_ = true;
 
   bool is_armed_ = false;
+  bool has_failed_ = false;
   std::size_t armed_inboxes_ = 0;
   std::unordered_map<std::uint32_t, Inbox*> inboxes_;  // By the queue pair's number.
   std::vector<Inbox*> due_;                            // Owed their wake-ups.
@@ -139,6 +137,7 @@ class Inbox final : public transport::Completions {
 
   // These need the queue's lock.
   void push(const transport::Completion& completion);
+  void note_completion();
   void note_poll() {
     activity_->store(SharedQueue::Activity::kPolled, std::memory_order_relaxed);
     if (state_ == State::kArmed) [[unlikely]]

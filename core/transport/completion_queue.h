@@ -33,7 +33,8 @@ class Completions {
 // vanish then, or stay until it is polled, although the number may go to a new queue pair at once.
 class CompletionQueue : public Completions {
  public:
-  // Its kCompletion events have this, and so has the kFailed of a queue that broke.
+  // Its kCompletion events have this. So has the kFailed of a queue that broke, beside that of each
+  // of its queue pairs.
   [[nodiscard]] virtual EndpointId id() const = 0;
 };
 

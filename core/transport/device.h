@@ -23,6 +23,9 @@ struct DeviceLimits {
   std::size_t locked_memory_bytes = SIZE_MAX;
   std::uint32_t max_fetch_depth = 0;
   bool has_atomics = false;
+  // Without it, a completion queue may not be polled during or after the destruction of a queue
+  // pair that used it, because the provider's entries point into the queue pair.
+  bool shares_completion_queues = true;
 };
 
 // An open adapter. It lives for as long as any queue pair or completion queue of its own, and until

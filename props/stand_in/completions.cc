@@ -115,7 +115,11 @@ int CompletionQueue::poll(int most, ibv_wc* completions) {
   for (; taken < most && polled_ != pushed_ && entry(polled_).due <= now; ++taken) {
     const Entry& oldest = entry(polled_++);
     completions[taken] = oldest.completion;
-    if (oldest.retired != nullptr) oldest.retired->store(oldest.count, std::memory_order_release);
+    if (oldest.retired != nullptr) {
+      oldest.retired->store(oldest.count, std::memory_order_release);
+    } else {
+      WEIR_ASSERT(!quirks.polls_through_queue_pairs);
+    }
   }
   return taken;
 }

@@ -410,6 +410,7 @@ int rdma_resolve_route(rdma_cm_id* id, int /*timeout_ms*/) {
 }
 
 int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
+  note_slow_call(__func__);
   if (!is_valid(*conn_param, kRequestBytes)) return fail_with(EINVAL, -1);
   return perform(id, [&](Id& self) {
     if (self.state != Id::State::kIdle) return fail_with(EINVAL, -1);

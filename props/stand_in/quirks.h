@@ -34,7 +34,9 @@ struct Quirks {
   int completion_queue_errno = 0;    // With which none can be made.
   bool reuses_numbers = false;       // A new queue pair gets the lowest that is free.
   bool survives_overruns = false;    // With IBV_EVENT_CQ_ERR. Otherwise one ends the process.
-  std::uint32_t ece_options = 0;     // What a new queue pair supports. With none it has no ECE.
+  bool polls_through_queue_pairs =
+      false;                      // As qedr: a destroyed one's completion ends the process.
+  std::uint32_t ece_options = 0;  // What a new queue pair supports. With none it has no ECE.
 
   std::size_t locked_memory_bytes = SIZE_MAX;  // That all regions may have together.
 

@@ -179,6 +179,35 @@ void expect_wake_up_during(std::string_view call) {
   woken.set_value();
 }
 
+TEST(SocketQuirks, OnQedrNoQueueIsPolledForADestroyedQueuePair) {
+  Connection connection({.vendor_id = 0x1077, .polls_through_queue_pairs = true});
+  std::vector<Socket> sockets;
+  sockets.push_back(connection.accept());
+  for (int round = 0; round < 20; ++round) {
+    Socket near = connection.stack.connect(connection.listener.local_address()).value();
+    Socket far = connection.accept();
+    near.send(pattern(10)).value();
+    EXPECT_EQ(receive(far, 10), pattern(10));
+    if (round % 2 == 0) continue;
+    sockets.push_back(std::move(near));
+    sockets.push_back(std::move(far));
+  }
+}
+
+TEST(SocketQuirks, AConnectTimesOutThoughTheKernelHoldsOnToIt) {
+  std::atomic<bool> is_armed = false;
+  std::promise<void> given_up;
+  Connection connection({.before_slow_call = [&](std::string_view name) {
+    if (name != "rdma_connect" || !is_armed.exchange(false)) return;
+    EXPECT_EQ(given_up.get_future().wait_for(kPatience), std::future_status::ready);
+  }});
+  is_armed = true;
+  const Result<Socket> socket =
+      connection.stack.connect(connection.listener.local_address(), {}, 200ms);
+  given_up.set_value();
+  EXPECT_EQ(socket.error().code(), std::errc::timed_out);
+}
+
 TEST(SocketQuirks, NoStepOfSetUpOrTeardownDelaysAWakeUp) {
   for (const char* call : {"rdma_resolve_route", "ibv_create_qp", "ibv_reg_mr", "ibv_modify_qp",
                            "rdma_destroy_id", "ibv_destroy_qp"}) {

@@ -7,7 +7,6 @@
 #include <cstdio>
 #include <optional>
 
-#include "backends/linux/lost_bytes.h"
 #include "core/settings/log.h"
 #include "tools/posix/epoll.h"
 #include "tools/posix/libc.h"
@@ -154,9 +153,11 @@ void finish_process() {
     posix::close_range(0, ~0U, 0);  // Nobody should wait for this process's pipes or ports.
     process->service().wait_for_chores(start, kNever);
   }
-  const Inside inside;
-  process->service().stop();
-  os::report_lost_bytes(process->progress().finish());
+  {
+    const Inside inside;
+    process->service().stop();
+  }
+  process->finish();
 }
 
 }  // namespace weir::posix

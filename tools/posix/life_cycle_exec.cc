@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "backends/linux/lost_bytes.h"
 #include "core/settings/log.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/keeper.h"
@@ -39,10 +38,7 @@ int execute(const std::function<bool()>& will_succeed, const std::function<int()
     if (!has_other_threads()) return go_on_in_child(exec);
     settings::warn("exec in a process with threads resets its RDMA connections; fork first");
   }
-  {
-    const Inside inside;
-    os::report_lost_bytes(process->progress().finish());
-  }
+  process->finish();
   return exec();
 }
 

@@ -140,8 +140,16 @@ Status Process::check_rdma() {
   return without_rdma != 0 && without_rdma == getpid() ? kCredentialsDiffer : Status{};
 }
 
+void Process::finish() {
+  constexpr Duration kSignalDelay = std::chrono::milliseconds(50);
+  for (;;) {
+    const Inside inside;
+    if (progress().drain_for(kSignalDelay)) return os::report_lost_bytes(progress().finish());
+  }
+}
+
 void Process::close_devices() {
-  os::report_lost_bytes(progress().finish());
+  finish();
   if (check_rdma()) rdma_ = std::make_unique<Rdma>(*runtime_);  // No other thread can be using it.
 }
 

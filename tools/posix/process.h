@@ -40,7 +40,11 @@ class Process {
   static void give_up_rdma();
   static Status check_rdma();
 
-  // Drains and closes every connection. What comes next opens the devices anew.
+  // Drains and closes every connection. That may take minutes, so unless the caller is inside Weir,
+  // signal handlers run meanwhile.
+  void finish();
+
+  // The same, but what comes next opens the devices anew.
   void close_devices();
 
   verbs::Transport& transport() { return rdma_->transport; }
