@@ -27,8 +27,9 @@ constexpr Duration kPatience = 10s;
 // Both ends of a connection on a device with those quirks, which last as long as this does.
 class Connection {
  public:
-  explicit Connection(const Quirks& wanted, const FabricOptions& connectors = {})
-      : quirks_(wanted) {
+  explicit Connection(const Quirks& wanted, const FabricOptions& connectors = {},
+                      const sockets::Tuning& tuning = {})
+      : quirks_(wanted), progress_(transport_, runtime_, tuning) {
     listener.set_accept_timeout(kPatience);
     client = stack.connect(listener.local_address(), {}, connectors).value();
     client.set_send_timeout(kPatience);
@@ -41,6 +42,8 @@ class Connection {
     return server;
   }
 
+  std::size_t grown_bytes() { return progress_.grown_bytes(); }
+
  private:
   struct InForce {
     explicit InForce(const Quirks& wanted) { quirks = wanted; }
@@ -50,7 +53,7 @@ class Connection {
   InForce quirks_;
   os::Runtime runtime_;
   verbs::Transport transport_;
-  sockets::Progress progress_{transport_, runtime_, {}};
+  sockets::Progress progress_;
 
  public:
   Stack stack{progress_};
@@ -177,6 +180,37 @@ void expect_wake_up_during(std::string_view call) {
   });
   EXPECT_EQ(receive(server, 10), pattern(10));
   woken.set_value();
+}
+
+// The idle time is so short that recalls cross the next bytes, on real threads.
+TEST(SocketQuirks, RingsGrowAndShrinkUnderFitfulTrafficAndEndAtTheirFirstSize) {
+  Connection connection({}, {}, {.buffers = {.idle = 2ms}});
+  connection.accept();
+  const Data data = pattern(300'000);
+  std::array<Socket, 4> near;
+  std::array<Socket, 4> far;
+  for (std::size_t i = 0; i < near.size(); ++i) {
+    near[i] = connection.stack.connect(connection.listener.local_address()).value();
+    far[i] = connection.accept();
+  }
+  constexpr std::size_t kRounds = 24;
+  {
+    const std::jthread sender([&] {
+      for (std::size_t round = 0; round < kRounds; ++round) {
+        near[round % near.size()].send(data).value();
+        std::this_thread::sleep_for(round * 7 % 11 * 1ms);
+      }
+    });
+    for (std::size_t round = 0; round < kRounds; ++round) {
+      if (round % 8 == 7) std::this_thread::sleep_for(50ms);
+      EXPECT_TRUE(receive(far[round % far.size()], data.size()) == data);
+    }
+  }
+  const Duration deadline = connection.stack.now() + kPatience;
+  while (connection.grown_bytes() != 0 && connection.stack.now() < deadline) {
+    std::this_thread::sleep_for(5ms);
+  }
+  EXPECT_EQ(connection.grown_bytes(), 0);
 }
 
 TEST(SocketQuirks, OnQedrNoQueueIsPolledForADestroyedQueuePair) {
