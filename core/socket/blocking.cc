@@ -117,7 +117,7 @@ Count send(Connection& connection, std::span<const ConstBytes> pieces, Flags fla
   return send_rest(connection, pieces, flags, connection.send(pieces));
 }
 
-void finish_send(Connection& connection, ConstBytes data, Flags flags, Count& count) {
+void finish_send(Connection& connection, ConstBytes data, const Flags& flags, Count& count) {
   count = send_rest(connection, {&data, 1}, flags, count);
 }
 
@@ -126,11 +126,11 @@ Count receive(Connection& connection, std::span<const Bytes> pieces, Flags flags
   return receive_rest(connection, pieces, flags, connection.receive(pieces));
 }
 
-void finish_receive(Connection& connection, Bytes room, Flags flags, Count& count) {
+void finish_receive(Connection& connection, Bytes room, const Flags& flags, Count& count) {
   count = receive_rest(connection, {&room, 1}, flags, count);
 }
 
-Count peek(Connection& connection, Bytes room, Flags flags) {
+Count peek(Connection& connection, Bytes room, const Flags& flags) {
   return peek_pieces(connection, {&room, 1}, flags);
 }
 

@@ -25,11 +25,14 @@ Result<std::size_t> write_mapped(Connection& connection, ConstBytes data, std::u
                                  Flags flags);
 
 // The two commonest calls. Where their first try is not enough, these go on from its `count`, and
-// leave the outcome there. So the usual result is never copied.
-void finish_send(Connection& connection, ConstBytes data, Flags flags, Result<std::size_t>& count);
-void finish_receive(Connection& connection, Bytes room, Flags flags, Result<std::size_t>& count);
+// leave the outcome there. So the usual result is never copied, and the flags are never unpacked.
+void finish_send(Connection& connection, ConstBytes data, const Flags& flags,
+                 Result<std::size_t>& count);
+void finish_receive(Connection& connection, Bytes room, const Flags& flags,
+                    Result<std::size_t>& count);
 
-inline Result<std::size_t> send(Connection& connection, ConstBytes data, Flags flags) {
+[[gnu::always_inline]] inline Result<std::size_t> send(Connection& connection, ConstBytes data,
+                                                       const Flags& flags) {
   Result<std::size_t> count = connection.send(data);
   if (!count || *count != data.size()) [[unlikely]]
     finish_send(connection, data, flags, count);
@@ -38,7 +41,7 @@ inline Result<std::size_t> send(Connection& connection, ConstBytes data, Flags f
 
 // Not for a peek.
 [[gnu::always_inline]] inline Result<std::size_t> read(Connection& connection, Bytes room,
-                                                       Flags flags) {
+                                                       const Flags& flags) {
   Result<std::size_t> count = connection.receive(room);
   if (!count || (*count != room.size() && (flags.wait_all || *count == 0))) [[unlikely]] {
     finish_receive(connection, room, flags, count);
@@ -46,9 +49,10 @@ inline Result<std::size_t> send(Connection& connection, ConstBytes data, Flags f
   return count;
 }
 
-Result<std::size_t> peek(Connection& connection, Bytes room, Flags flags);
+Result<std::size_t> peek(Connection& connection, Bytes room, const Flags& flags);
 
-inline Result<std::size_t> receive(Connection& connection, Bytes room, Flags flags) {
+[[gnu::always_inline]] inline Result<std::size_t> receive(Connection& connection, Bytes room,
+                                                          const Flags& flags) {
   return flags.peek ? peek(connection, room, flags) : read(connection, room, flags);
 }
 

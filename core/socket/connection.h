@@ -274,7 +274,7 @@ class Connection final : public Endpoint,
 
 // Most sends and receives of a burst end here, so this much is inline.
 
-inline Result<std::size_t> Connection::send(ConstBytes data) {
+[[gnu::always_inline]] inline Result<std::size_t> Connection::send(ConstBytes data) {
   mutex().lock();
   if (!is<Open>() || !stream_->try_to_gather(data)) return send_and_unlock(data);
   pulse_.beat(static_cast<std::uint32_t>(counters_.bytes_sent), stream_->send_ring_position());
@@ -282,7 +282,7 @@ inline Result<std::size_t> Connection::send(ConstBytes data) {
   return data.size();
 }
 
-inline Result<std::size_t> Connection::receive(Bytes room) {
+[[gnu::always_inline]] inline Result<std::size_t> Connection::receive(Bytes room) {
   mutex().lock();
   if (!reads_from_ring_ || !stream_->try_to_read(room)) return receive_and_unlock(room);
   if (gauges_ != nullptr) gauges_->set_input(counters_.bytes_received, stream_->unread());

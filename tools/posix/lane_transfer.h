@@ -40,13 +40,14 @@ template <typename Byte>
     if (connection == nullptr) return 0;
     if (table::peek(fd) == &description) [[likely]] {
       const std::span<Byte> piece(data, size);
-      const Result<std::size_t> count = [&] {
+      const Result<std::size_t> count = [&]() __attribute__((always_inline)) {
         if constexpr (kSends) {
           return connection->send(piece);
         } else {
           return connection->receive(piece);
         }
-      }();
+      }
+      ();
       if (count) [[likely]] {
         done = static_cast<ssize_t>(*count);
         const bool wants_more = (kSends || (flags & MSG_WAITALL) != 0) && *count < size;
