@@ -34,6 +34,20 @@ closes_and_is_terminated() {
   received 50000
 }
 
+handles_a_signal_while_its_exit_waits() {
+  serve accept=1 mark=accepted sleep=600
+  end trap connect=1 await=stopped send=50000 mark=sent <"$data" &
+  appears accepted
+  kill -STOP "$server"
+  touch stopped
+  appears sent
+  sleep 2
+  kill -TERM $!
+  local began=$SECONDS status=0
+  wait $! || status=$?
+  ((status == 7 && SECONDS - began < 60)) || fail "status $status after $((SECONDS - began)) s"
+}
+
 aborts_after_a_burst() {
   serve accept=1 mark=accepted receive=200
   limits=(taskset --cpu-list 0 chrt --fifo 1) # So that no thread of Weir's gets a turn in between.
@@ -97,6 +111,7 @@ finish
 start exits_before_a_slow_reader
 start exits_while_the_reader_pauses
 start exits_before_the_reader_starts
+start handles_a_signal_while_its_exit_waits
 start writes_to_an_echo_before_reading
 start writes_to_clients_that_have_yet_to_read
 finish

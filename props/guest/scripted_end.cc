@@ -13,6 +13,7 @@
 //   echo                Up to the end of the stream.
 //   close
 //   sleep=SECONDS  abort
+//   trap                From now on, a handler for SIGTERM ends it with status 7.
 //   mark=FILE           Writes there how many KiB of its memory are pinned.
 //   await=FILE          Until that exists.
 #include <netinet/in.h>
@@ -21,6 +22,7 @@
 
 #include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -180,6 +182,7 @@ class Script {
     if (step == "listen") return face_->listen(address_);
     if (step == "sleep") return std::this_thread::sleep_for(std::chrono::seconds(number));
     if (step == "abort") std::abort();
+    if (step == "trap") return static_cast<void>(std::signal(SIGTERM, [](int) { _exit(7); }));
     if (step == "mark") return mark(value);
     if (step == "await") {
       while (!std::filesystem::exists(value)) std::this_thread::sleep_for(kPollInterval);
