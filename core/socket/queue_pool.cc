@@ -22,10 +22,14 @@ Result<std::unique_ptr<Inbox>> QueuePool::join(const Applicant& applicant,
     total_capacity += queue->capacity();
   }
 
-  if (!device.limits().shares_completion_queues) total_capacity = 0;
+  // Spare room is pinned too. With the rounding up, small queues double the room, and large ones
+  // add at most half.
+  constexpr std::uint64_t kSmallCapacity = 2048;
+  std::uint64_t wanted = total_capacity < kSmallCapacity ? total_capacity : total_capacity / 3;
+  if (!device.limits().shares_completion_queues) wanted = 0;
 
   // Where memory is short, a smaller queue may still be had.
-  for (std::uint64_t wanted = total_capacity;; wanted /= 2) {
+  for (;; wanted /= 2) {
     Result<std::shared_ptr<SharedQueue>> queue = create(applicant, device, completions, wanted);
     if (queue) return admit(std::move(*queue));
     if (wanted <= completions) return queue.error();

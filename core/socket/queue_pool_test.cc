@@ -40,7 +40,7 @@ class QueuePoolTest : public TwoHosts {
 
 TEST_F(QueuePoolTest, HundredsOfConnectionsShareAFewQueuesWhichGoWithThem) {
   with_pairs(100, [this](Stack& stack, Sockets& near, Sockets& far) {
-    EXPECT_LE(queues(), 9U);
+    EXPECT_LE(queues(), 12U);
     near.clear();
     far.clear();
     stack.sleep_for(1s);
