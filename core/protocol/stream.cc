@@ -216,13 +216,7 @@ Status Stream::send(Source& source) {
   // Or a burst that has filled the ring would go on inline, a request for each send.
   if (burst_.is_gathering() && source.remaining() > send_ring_.free()) exchange();
   if (Status status = check_output(); !status || source.remaining() == 0) return status;
-  if (ending_.peer_has_left()) {
-    // As with TCP, it takes one send into the void to learn that the peer has closed.
-    counters_->bytes_sent += source.skip(send_ring_.size());
-    has_dropped_bytes_ = true;
-    fail(kPeerClosed);
-    return {};
-  }
+  if (ending_.peer_has_left()) return send_into_void(source);
 
   const std::size_t bytes = source.remaining();
   const bool is_small = bytes < gather_bytes();
@@ -242,7 +236,21 @@ Status Stream::send(Source& source) {
     send_through_ring(source, wants_signal);
   }
   if (is_in_burst) start_gathering();
-  return source.remaining() == 0 ? Status{} : check_output();
+  return source.remaining() == 0 ? Status{} : cut_short(source);
+}
+
+// The completions that were taken for want of room may have told that the peer has gone.
+Status Stream::cut_short(Source& source) {
+  const Status status = check_output();
+  return status && ending_.peer_has_left() ? send_into_void(source) : status;
+}
+
+// As with TCP, it takes one send to learn that the peer has closed.
+Status Stream::send_into_void(Source& source) {
+  counters_->bytes_sent += source.skip(send_ring_.size());
+  has_dropped_bytes_ = true;
+  fail(kPeerClosed);
+  return {};
 }
 
 [[gnu::flatten]] bool Stream::try_to_send_alone(std::span<const std::byte> data) {

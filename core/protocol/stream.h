@@ -229,6 +229,8 @@ class Stream {
 
   // Output.
   [[nodiscard]] Status check_output() const;
+  [[gnu::noinline]] Status cut_short(Source& source);
+  [[gnu::cold, gnu::noinline]] Status send_into_void(Source& source);
   [[nodiscard]] std::uint32_t gather_bytes() const;
   [[nodiscard]] bool is_wakeup_promised() const;
   void start_gathering();

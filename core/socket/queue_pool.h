@@ -14,9 +14,9 @@
 
 namespace weir::sockets {
 
-// A host's completion queues. A device's first has room for one connection, and each new one is as
-// large as all its others together. So there are few, and at most half their room is spare. A queue
-// goes with its last member. A device that cannot share them has one for each connection.
+// A host's completion queues. A device's first has room for one connection, and each new one is
+// sized by the room of all its others, so there are few. A queue goes with its last member. A
+// device that cannot share them has one for each connection.
 class QueuePool {
  public:
   // What a connection that joins must tell.
