@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -242,6 +243,10 @@ std::unique_ptr<transport::Task> Runtime::spawn(const char* name, std::function<
 // No pause instruction: a turn of the spin already takes a lock and polls, and a call that found
 // nothing should just return.
 void Runtime::pause() {}
+
+void Runtime::yield() { sched_yield(); }
+
+int Runtime::processor() { return sched_getcpu(); }
 
 void Runtime::after_fork_in_child() {
   // If the fork caught another thread in a change, the child keeps idle descriptors until exec.

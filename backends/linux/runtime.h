@@ -28,6 +28,8 @@ class Runtime final : public transport::Runtime {
   [[nodiscard]] std::size_t memory_limit() override;
   std::unique_ptr<transport::Task> spawn(const char* name, std::function<void()> body) override;
   void pause() override;
+  void yield() override;
+  [[nodiscard]] int processor() override;
   [[nodiscard]] bool charges() const override { return false; }
   void charge(std::size_t /*copied_bytes*/) override {}
 

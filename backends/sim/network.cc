@@ -20,15 +20,6 @@ Address parse_host_address(std::string_view text) {
   return *address;
 }
 
-bool is_loopback(const Address& address) {
-  if (address.is_ipv6()) {
-    return IN6_IS_ADDR_LOOPBACK(
-        &reinterpret_cast<const sockaddr_in6*>(address.as_sockaddr())->sin6_addr);
-  }
-  const auto* v4 = reinterpret_cast<const sockaddr_in*>(address.as_sockaddr());
-  return ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-}
-
 Network::Network(std::uint64_t seed, const Profile& profile, Observer observer)
     : environment(seed, profile, std::move(observer)) {}
 

@@ -10,6 +10,7 @@
 
 #include "backends/sim/event_channel.h"
 #include "backends/sim/scheduler.h"
+#include "core/transport/loopback.h"
 #include "core/transport/queue_pair.h"
 #include "sim/adapter.h"
 #include "sim/kernel.h"
@@ -50,7 +51,7 @@ struct Message {
 // Takes an IP address with no port, or throws std::invalid_argument.
 Address parse_host_address(std::string_view text);
 
-bool is_loopback(const Address& address);
+using transport::is_loopback;
 
 // The parts of one run, and the way from one connection manager to another. Managers' messages do
 // not pass through the adapters, but they are held up wherever packets would be lost.

@@ -5,6 +5,7 @@ weir_library(
     srcs = [
         "handshake.cc",
         "receive_queue.cc",
+        "shared_ring.cc",
         "stream.cc",
         "wire.cc",
     ],
@@ -24,6 +25,7 @@ weir_library(
         "request_id.h",
         "send_queue.h",
         "send_ring.h",
+        "shared_ring.h",
         "stream.h",
         "wakeup.h",
         "wire.h",

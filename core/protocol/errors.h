@@ -33,6 +33,10 @@ inline constexpr Error kUnmapped{
     std::errc::invalid_argument,
     "the peer has mapped no memory at that offset; have it call riomap first"};
 
+inline constexpr Error kNoMappings{
+    std::errc::operation_not_supported,
+    "a loopback connection has no riomap or riowrite; send the bytes, or use an adapter's address"};
+
 // Violations. Each ends that connection and nothing else.
 
 inline constexpr Error kBadGreeting{
@@ -45,6 +49,10 @@ inline constexpr Error kBadMessage{std::errc::protocol_error,
 inline constexpr Error kBadCount{
     std::errc::protocol_error,
     "the peer announced bytes that fit no advertised buffer; report it to its authors"};
+
+inline constexpr Error kBadCursor{
+    std::errc::protocol_error,
+    "the peer put an impossible count in shared memory; check the program at that end"};
 
 inline constexpr Error kCreditOverrun{std::errc::protocol_error,
                                       "the peer sent without credit; report it to its authors"};

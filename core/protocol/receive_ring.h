@@ -49,9 +49,10 @@ class ReceiveRing {
  public:
   static constexpr std::uint32_t kBuffers = 2;
 
-  // The ring's halves are the buffers.
+  // The ring's halves are the buffers. With no memory, nothing ever arrives.
   explicit ReceiveRing(ExposedBuffer ring) : first_(ring) {
-    WEIR_ASSERT(ring.bytes.size() >= kBuffers);
+    WEIR_ASSERT(ring.bytes.size() >= kBuffers || ring.bytes.empty());
+    if (ring.bytes.empty()) advertised_ = kBuffers;
     buffers_[0].memory = ring.half(0);
     buffers_[1].memory = ring.half(1);
   }

@@ -17,9 +17,7 @@ namespace weir::protocol {
 // so a work request never needs a second scatter entry.
 class SendRing {
  public:
-  explicit SendRing(transport::LocalBuffer buffer) : buffer_(buffer) {
-    WEIR_ASSERT(buffer.length != 0);
-  }
+  explicit SendRing(transport::LocalBuffer buffer) : buffer_(buffer) {}
 
   [[nodiscard]] std::uint32_t size() const { return buffer_.length; }
   [[nodiscard]] std::uint32_t used() const { return committed_ - released_; }

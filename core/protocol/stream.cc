@@ -68,6 +68,7 @@ Stream::Stream(const Setup& setup)
       inline_data_bytes_(setup.inline_data_bytes),
       first_sequence_(setup.first_sequence),
       table_{setup.table.entry().address, setup.table.remote_key, PeerBuffers::kSlots},
+      shared_region_(setup.shared_region),
       send_ring_(setup.send_ring),
       send_queue_(setup.send_depth, setup.signals_all),
       peer_buffers_(setup.table.bytes.first<PeerBuffers::kTableBytes>()),
@@ -77,10 +78,17 @@ Stream::Stream(const Setup& setup)
       receive_queue_(setup.grant + ReceiveCredit::kSpareReceives, setup.receive_words),
       receive_credit_(setup.grant, setup.first_sequence) {
   WEIR_ASSERT(inline_data_bytes_ <= framing_.max_inline_bytes);
+  WEIR_ASSERT(shared_region_.is_usable() == (send_ring_.size() == 0));
+  WEIR_ASSERT(shared_region_.is_usable() == (receive_ring_.size() == 0));
 }
 
 Result<Greeting> Stream::open() {
   if (Status posted = receive_queue_.refill(*queues_); !posted) return posted.error();
+  if (shared_region_.is_usable()) {
+    return Greeting{.credit = receive_credit_.grant(),
+                    .table = {.length = Greeting::kMinTableSlots},
+                    .first_buffer = shared_region_};
+  }
   return Greeting{.credit = receive_credit_.grant(),
                   .table = table_,
                   .first_buffer = receive_ring_.advertise(),
@@ -88,7 +96,10 @@ Result<Greeting> Stream::open() {
                   .answers_recalls = true};
 }
 
-void Stream::meet(const Greeting& peer) {
+void Stream::meet(const Greeting& peer, SharedRings* shared) {
+  WEIR_ASSERT(shared_region_.is_usable() == (shared != nullptr));
+  shared_ = shared;
+  if (writes_through()) return;
   send_credit_ = SendCredit(peer.credit, first_sequence_);
   peer_table_ = PeerTable(peer);
   peer_first_buffer_ = peer.first_buffer;
@@ -105,6 +116,10 @@ void Stream::start() {
 
 void Stream::watch() {
   arm();
+  if (writes_through()) {
+    shared_->reader.watch();
+    if (!shared_->writer.has_free_block()) shared_->writer.watch();
+  }
   exchange();
 }
 
@@ -154,19 +169,28 @@ std::optional<Status> Stream::confirm_delivery() {
 
 void Stream::probe() {
   progress();
+  if (writes_through()) return;  // The kernel tells of the peer's death.
   if (status_ && !is_finished() && send_queue_.free_for_data() != 0) post_empty_signalled_write();
 }
 
 void Stream::on_disconnected(Status device_error) {
   if (link_ != Link::kDown) {
-    link_ = Link::kDown;
+    const bool was_broken = std::exchange(link_, Link::kDown) == Link::kBroken;
     reap();
+    if (writes_through()) take_cursors();
+    // The kernel closes a dead process's TCP socket, or resets it if bytes are unread.
+    if (writes_through() && !was_broken && device_error && !acknowledgements_ended_ && status_ &&
+        !ending_.is_over()) {
+      on_control(has_peer_left_bytes() ? Control::kReset : Control::kDisconnect);
+    }
   }
   if (!device_error) break_device(device_error.error());
   if (!ending_.is_over()) fail(link_error_ ? kReset : link_error_.error());
 }
 
 bool Stream::is_finished() const {
+  // The last messages are in the peer's memory once they are posted.
+  if (writes_through() && (ending_.is_closed() || ending_.is_over())) return true;
   return link_ == Link::kDown || ending_.peer_has_left() ||
          (ending_.is_over() && last_control_ <= last_acknowledged_);
 }
@@ -213,6 +237,7 @@ void Stream::break_device(Error error) {
 // Output: data, gathered or not, then credit updates and the last messages.
 
 Status Stream::send(Source& source) {
+  if (writes_through()) return write_through(source);
   // Or a burst that has filled the ring would go on inline, a request for each send.
   if (burst_.is_gathering() && source.remaining() > send_ring_.free()) exchange();
   if (Status status = check_output(); !status || source.remaining() == 0) return status;
@@ -247,7 +272,7 @@ Status Stream::cut_short(Source& source) {
 
 // As with TCP, it takes one send to learn that the peer has closed.
 Status Stream::send_into_void(Source& source) {
-  counters_->bytes_sent += source.skip(send_ring_.size());
+  counters_->bytes_sent += source.skip(writes_through() ? Cursors::kRingBytes : send_ring_.size());
   has_dropped_bytes_ = true;
   fail(kPeerClosed);
   return {};
@@ -278,6 +303,7 @@ std::optional<Status> Stream::announce(std::uint32_t slot, const Mapping& mappin
 // These bytes pass through the send ring too, but are never held there: it has no note of where
 // they go.
 Status Stream::write_mapped(Source& source, std::uint64_t offset) {
+  if (writes_through()) return kNoMappings;
   const auto target = [&] { return peer_mappings_.find(offset + source.done()); };
   const auto can_post = [this] {
     return has_data_slots() && send_ring_.held() == 0 && send_ring_.free() != 0;
@@ -309,7 +335,9 @@ void Stream::move_send_ring(transport::LocalBuffer buffer) {
 }
 
 bool Stream::is_writable() const {
-  return send_ring_.free() > send_ring_.size() / 3 || !check_output() || ending_.peer_has_left();
+  const bool has_room = writes_through() ? shared_->writer.has_free_block()
+                                         : send_ring_.free() > send_ring_.size() / 3;
+  return has_room || !check_output() || ending_.peer_has_left();
 }
 
 Status Stream::check_output() const {
@@ -467,7 +495,7 @@ void Stream::post_empty_signalled_write() {
 template <typename AnySink>
 void Stream::receive_into(AnySink& sink) {
   burst_.end();
-  if (holds_bytes() || unread() < sink.remaining()) progress();
+  if (holds_bytes() || receive_ring_.unread() < sink.remaining()) progress();
   while (const std::size_t bytes = sink.copy_from(receive_ring_.readable())) {
     counters_->bytes_received += bytes;
     meter(bytes);
@@ -478,7 +506,7 @@ void Stream::receive_into(AnySink& sink) {
   }
 }
 
-void Stream::receive(Sink& sink) { receive_into(sink); }
+void Stream::receive(Sink& sink) { writes_through() ? read_through(sink) : receive_into(sink); }
 
 [[gnu::flatten]] std::size_t Stream::receive(std::span<std::byte> room) {
   OneBuffer sink(room);
@@ -488,6 +516,7 @@ void Stream::receive(Sink& sink) { receive_into(sink); }
 
 void Stream::peek(Sink& sink) {
   progress();
+  if (writes_through()) return shared_->reader.peek(sink);
   sink.copy_from(receive_ring_.readable());
   sink.copy_from(receive_ring_.readable_next());
   if (sink.done() != 0) meter(sink.done());
@@ -530,8 +559,9 @@ void Stream::restart_receive_ring() {
 // Takes all completions, and posts what they made possible.
 void Stream::exchange() {
   reap();
+  if (writes_through()) take_cursors();
   // A peer that is itself closing must be able to finish sending.
-  while (ending_.is_closed() && status_ && unread() != 0) {
+  while (ending_.is_closed() && status_ && receive_ring_.unread() != 0) {
     receive_ring_.consume(receive_ring_.readable().size());
   }
   if (has_unfinished_work()) flush();
@@ -647,11 +677,77 @@ Status Stream::on_return(std::uint32_t value) {
 }
 
 void Stream::on_control(Control control) {
+  if (writes_through()) take_cursors();  // All the bytes before this message.
+  if (!status_) return;
   ending_.received(control);
   if (control == Control::kReset) return fail(kReset);
   if (!ending_.peer_has_left()) return;
   burst_.end();
-  if (holds_bytes()) fail(kPeerClosed);
+  if (holds_bytes() || (writes_through() && has_peer_left_bytes())) fail(kPeerClosed);
+}
+
+// Writing through.
+
+Status Stream::write_through(Source& source) {
+  RingWriter& writer = shared_->writer;
+  while (source.remaining() != 0) {
+    if (!check_output() || ending_.peer_has_left()) return cut_short(source);
+    if (writer.writable().empty() && !find_room(source.remaining())) return cut_short(source);
+    const std::size_t bytes = source.copy_to(writer.writable());
+    counters_->bytes_sent += bytes;
+    writer.commit(bytes);
+    is_stalled_ = false;
+    wake_reader();
+  }
+  return source.done() == 0 ? check_output() : Status{};
+}
+
+bool Stream::find_room(std::size_t wanted) {
+  RingWriter& writer = shared_->writer;
+  Status status = writer.extend(wanted);
+  // Whoever is watching did not ask for room while there was some.
+  if (status && writer.writable().empty() && wakeup_.is_armed()) {
+    writer.watch();
+    status = writer.extend(wanted);
+  }
+  if (!writer.writable().empty()) return true;
+  if (!status) reset(status.error());
+  if (!std::exchange(is_stalled_, true)) {
+    ++counters_->credit_stalls;
+    wake_reader();  // A peek that waits for more must hear that no more will fit.
+  }
+  reap();
+  if (has_unfinished_work()) flush();
+  return false;
+}
+
+void Stream::read_through(Sink& sink) {
+  if (unread() < sink.remaining()) exchange();
+  while (const std::size_t bytes = sink.copy_from(shared_->reader.readable())) {
+    counters_->bytes_received += bytes;
+    if (shared_->reader.consume(bytes)) wake_peer();
+  }
+}
+
+// The peer's count of what it has read is left in its cache unless this end lacks room.
+void Stream::take_cursors() {
+  if (!status_ || ending_.peer_has_left()) return;
+  Status status = input_ended() ? Status{} : shared_->reader.refresh();
+  if (status && !shared_->writer.has_free_block()) status = shared_->writer.refresh();
+  if (!status) reset(status.error());
+}
+
+// A peer that has left no slot free has messages enough to wake it.
+void Stream::wake_peer() {
+  if (!has_data_slots()) exchange();
+  if (!has_data_slots() || !status_ || ending_.is_over()) return;
+  post([](Poster& poster) { poster.add({Opcode::kIgnored, 0}, false); });
+}
+
+// For a peer that will read no more.
+bool Stream::has_peer_left_bytes() {
+  has_dropped_bytes_ |= !shared_->writer.refresh() || shared_->writer.unread() != 0;
+  return has_dropped_bytes_;
 }
 
 }  // namespace weir::protocol

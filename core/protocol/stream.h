@@ -18,6 +18,7 @@
 #include "core/protocol/receive_ring.h"
 #include "core/protocol/send_queue.h"
 #include "core/protocol/send_ring.h"
+#include "core/protocol/shared_ring.h"
 #include "core/protocol/wakeup.h"
 #include "core/protocol/wire.h"
 #include "core/transport/completion_queue.h"
@@ -66,6 +67,10 @@ struct Setup {
   std::span<Mapping> mappings{};            // See PeerMappings.
   ReceiveSupply* receive_supply = nullptr;  // If the receive ring may change.
   CopyMeter* meter = nullptr;
+
+  // In place of both rings, for a stream that writes through: where this end's Cursors are, and
+  // how many bytes it offers to hold.
+  Entry shared_region{};
 };
 
 // One end of the rsockets stream protocol. It never blocks or allocates, and has no clock or lock:
@@ -81,20 +86,25 @@ struct Setup {
 //
 // The peer gets credit, buffers and answers only when the stream is called. While the program is
 // away, catch_up() and take_in() do that.
+//
+// Where the two ends share memory it *writes through*: bytes go from the caller's buffer straight
+// into the peer's ring, and only as many as fit. Nothing is gathered or held, so the peer's death
+// loses nothing, and is a close. The queue pair then carries only wake-ups and the last messages.
 class Stream {
  public:
   explicit Stream(const Setup& setup);
 
   // Set-up. open() posts the receives, and returns what to tell the peer; meet() takes what the
-  // peer told; start() follows once the connection is established.
+  // peer told, and the rings if it writes through; start() follows once the connection is
+  // established.
   Result<Greeting> open();
-  void meet(const Greeting& peer);
+  void meet(const Greeting& peer, SharedRings* shared = nullptr);
   void start();
 
   // Accepts as much as there is room for.
   Status send(Source& source);
 
-  // These give as much as has arrived.
+  // These give as much as has arrived. The second is not for a stream that writes through.
   void receive(Sink& sink);
   std::size_t receive(std::span<std::byte> room);
   void peek(Sink& sink);
@@ -104,6 +114,12 @@ class Stream {
   [[nodiscard]] bool try_to_gather(std::span<const std::byte> data);
   [[nodiscard]] bool try_to_read(std::span<std::byte> room);
   [[nodiscard]] bool try_to_send_alone(std::span<const std::byte> data);
+
+  // The same for a stream that writes through. The second reads what there is, and says how much.
+  // Both may wake the peer, and find the link broken.
+  [[nodiscard]] bool writes_through() const { return shared_ != nullptr; }
+  [[nodiscard]] bool try_to_write_through(std::span<const std::byte> data);
+  [[nodiscard]] std::size_t try_to_read_through(std::span<std::byte> room);
 
   // Whether the next small send would be gathered or start gathering, unless it is a prompt one.
   [[nodiscard]] bool is_in_burst() const { return !burst_.is_short(); }
@@ -186,14 +202,18 @@ class Stream {
   void on_disconnected(Status device_error = {});
 
   [[nodiscard]] std::size_t receive_ring_bytes() const { return receive_ring_.size(); }
-  [[nodiscard]] std::size_t unread() const { return receive_ring_.unread(); }
+  [[nodiscard]] std::size_t unread() const {
+    return writes_through() ? shared_->reader.unread() : receive_ring_.unread();
+  }
   [[nodiscard]] std::uint32_t unsent() const { return send_ring_.used(); }
   [[nodiscard]] std::uint64_t bytes_sent() const { return counters_->bytes_sent; }
   [[nodiscard]] std::uint32_t send_ring_position() const { return send_ring_.position(); }
   [[nodiscard]] std::uint32_t held() const { return send_ring_.held(); }
   [[nodiscard]] bool holds_bytes() const { return send_ring_.held() != 0; }
   [[nodiscard]] int credit() const { return send_credit_.available(); }
-  [[nodiscard]] bool is_input_full() const { return receive_ring_.is_full(); }
+  [[nodiscard]] bool is_input_full() const {
+    return writes_through() ? shared_->reader.is_full() : receive_ring_.is_full();
+  }
   [[nodiscard]] bool input_ended() const { return ending_.input_ended(); }
   [[nodiscard]] bool output_ended() const { return ending_.output_ended(); }
 
@@ -270,6 +290,19 @@ class Stream {
   void restart_receive_ring();
   [[gnu::cold, gnu::noinline]] void on_control(Control control);
 
+  // Writing through.
+  [[gnu::noinline]] Status write_through(Source& source);
+  [[nodiscard]] bool find_room(std::size_t wanted);
+  [[gnu::noinline]] void read_through(Sink& sink);
+  [[gnu::noinline]] void take_cursors();
+  [[gnu::noinline]] void wake_peer();
+  void wake_reader() {
+    if (!shared_->writer.owes_wakeup()) return;
+    shared_->writer.note_wakeup();
+    wake_peer();
+  }
+  [[nodiscard]] bool has_peer_left_bytes();
+
   void arm();
   [[gnu::noinline]] void repost();
   [[gnu::cold, gnu::noinline]] void fail(Error error);
@@ -285,6 +318,8 @@ class Stream {
   std::uint32_t inline_data_bytes_;
   std::uint16_t first_sequence_;
   Entry table_;
+  Entry shared_region_;
+  SharedRings* shared_ = nullptr;
 
   SendRing send_ring_;
   SendQueue send_queue_;
@@ -341,6 +376,32 @@ inline bool Stream::try_to_read(std::span<std::byte> room) {
   std::memcpy(room.data(), run.data(), room.size());
   meter(room.size());
   return true;
+}
+
+inline bool Stream::try_to_write_through(std::span<const std::byte> data) {
+  const std::span<std::byte> run = shared_->writer.writable();
+  if (data.empty() || data.size() > run.size() || !status_ || ending_.output_ended() ||
+      ending_.peer_has_left()) {
+    return false;
+  }
+  counters_->bytes_sent += data.size();
+  std::memcpy(run.data(), data.data(), data.size());
+  shared_->writer.commit(data.size());
+  wake_reader();
+  return true;
+}
+
+inline std::size_t Stream::try_to_read_through(std::span<std::byte> room) {
+  RingReader& reader = shared_->reader;
+  // If the cursor is bad, receive() finds that too.
+  if (reader.unread() < room.size() && (!status_ || input_ended() || !reader.refresh())) return 0;
+  const std::span<const std::byte> run = reader.readable();
+  const std::size_t bytes = std::min(room.size(), reader.unread());
+  if (bytes == 0 || bytes > run.size()) return 0;
+  counters_->bytes_received += bytes;
+  std::memcpy(room.data(), run.data(), bytes);
+  if (reader.consume(bytes)) wake_peer();
+  return bytes;
 }
 
 inline bool Stream::is_update_due() const {

@@ -13,7 +13,7 @@ namespace weir::protocol {
 
 enum class Opcode : std::uint8_t {
   kData = 0,     // The value counts the bytes that were written.
-  kIgnored = 2,  // Reserved by rsockets, which skips it.
+  kIgnored = 2,  // Reserved by rsockets, which skips it. In shared memory, a wake-up.
   kReturn = 3,   // Weir's own: the answer to kRecall. The value is 1 if the buffers are given back.
   kUpdate = 4,   // The value's low 16 bits are the new credit limit.
   kRecall = 5,   // Weir's own: asks for all advertised buffers back. The value is their room.

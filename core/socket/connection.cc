@@ -36,15 +36,13 @@ Result<std::shared_ptr<Connection>> Connection::connect(Progress& progress, cons
   const Result<Settings> resolved = resolve(settings);
   if (!resolved) return resolved.error();
   return progress.keep([&]() -> Result<std::shared_ptr<Connection>> {
-    for (std::size_t transport = 0;; ++transport) {
-      auto queue_pair = progress.transports()[transport]->resolve(peer, local, settings.fabric);
-      if (queue_pair) {
-        return std::make_shared<Connection>(progress, transport, std::move(*queue_pair), peer,
-                                            *resolved,
-                                            Handshake::connector(settings.follows_referrals));
-      }
-      if (transport + 1 == progress.transports().size()) return queue_pair.error();
-    }
+    const std::size_t transport = progress.transport_for(peer);
+    auto queue_pair = progress.transports()[transport]->resolve(peer, local, settings.fabric);
+    if (!queue_pair) return queue_pair.error();
+    const Address dialled = peer.is_wildcard() ? (*queue_pair)->info().peer : peer;
+    return std::make_shared<Connection>(progress, transport, std::move(*queue_pair), dialled,
+                                        *resolved,
+                                        Handshake::connector(settings.follows_referrals));
   });
 }
 
@@ -74,6 +72,7 @@ Connection::Connection(Progress& progress, std::size_t transport,
       progress_(progress),
       runtime_(progress.runtime()),
       key_{transport, queue_pair->info().id},
+      is_local_(progress.transports()[transport]->is_local()),
       peer_address_(peer),
       settings_(settings),
       state_(std::in_place_type<SettingUp>, handshake),
@@ -119,11 +118,16 @@ void Connection::fail_set_up(const Handshake::Fail& failure) {
 }
 
 void Connection::open(const Handshake::Open& step) {
+  const Result<protocol::SharedRings*> shared =
+      is_local_ ? resources_->local_rings()->meet(step.peer, progress_) : nullptr;
+  if (!shared) return fail_set_up({shared.error()});
   const bool has_missed_tick = std::get<SettingUp>(state_).confirm.has_value();
   state_.emplace<Open>(*this);
-  reads_from_ring_ = true;
+  reads_from_ring_ = !is_local_;
   if (transport::Directory* const directory = progress_.directory()) {
-    line_ = directory->list_connection(local_address_, peer_address_);
+    line_ = directory->list_connection(
+        local_address_, peer_address_,
+        is_local_ ? transport::Medium::kSharedMemory : transport::Medium::kRdma);
     gauges_ = line_->gauges();
   }
   runtime_.watch(mutex(), key_.id, [weak = weak_from_this()] {
@@ -134,7 +138,7 @@ void Connection::open(const Handshake::Open& step) {
     }
     return levels;
   });
-  stream_->meet(step.peer);
+  stream_->meet(step.peer, *shared);
   if (step.is_disconnected) {
     disconnect();
   } else {
@@ -227,9 +231,11 @@ void Connection::on_tick(Time now, bool has_polled) {
 
   const bool had_room = open->intake.has_room();
   stream_->catch_up();
-  resources_->rings().limit_receive_ring(open->intake.room_behind(stream_->receive_ring_bytes()));
-  open->intake.on_tick(*stream_, counters_.bytes_received);
-  note_intake(*open);
+  if (!is_local_) {
+    resources_->rings().limit_receive_ring(open->intake.room_behind(stream_->receive_ring_bytes()));
+    open->intake.on_tick(*stream_, counters_.bytes_received);
+    note_intake(*open);
+  }
   settle_in_full();
   // A peek that waits for more must hear that no more will fit.
   if (had_room && !open->intake.has_room()) wake_watchers();
@@ -240,8 +246,7 @@ void Connection::on_tick(Time now, bool has_polled) {
 // Timers.
 
 void Connection::plan_shrink(Open& open) {
-  const Rings& rings = resources_->rings();
-  if (rings.can_shrink_send_ring() || rings.can_shrink_receive_ring(*stream_)) {
+  if (resources_->can_shrink(*stream_)) {
     open.shrink.set_unless_sooner(runtime_.now() + progress_.tuning().buffers.idle);
   }
 }
@@ -290,6 +295,10 @@ void Connection::on_probe_timer() {
 void Connection::on_shrink_timer() {
   Open* const open = if_open();
   if (open == nullptr) return;
+  if (is_local_) {
+    resources_->local_rings()->shrink_if_idle(counters_.bytes_sent);
+    return plan_shrink(*open);  // The reader tells nobody when it has caught up.
+  }
   Rings& rings = resources_->rings();
   const bool is_output_idle = rings.is_output_idle(counters_.bytes_sent);
   const bool is_input_idle = rings.is_input_idle(arrived());
@@ -337,7 +346,7 @@ void Connection::on_leaving_timer() {
 
 [[gnu::noinline]] void Connection::settle_in_full() {
   Open* const open = if_open();
-  WEIR_ASSERT(reads_from_ring_ == (open != nullptr && open->reads_from_ring()));
+  WEIR_ASSERT(reads_from_ring_ == (open != nullptr && open->reads_from_ring() && !is_local_));
   WEIR_ASSERT(is<Gone>() == (resources_ == nullptr));
   if (is<SettingUp>() || is<Parting>() || is<Gone>()) return;
 
@@ -377,6 +386,7 @@ void Connection::wake_for_reaped_input(Open& open) {
 }
 
 void Connection::note_intake(const Open& open) {
+  WEIR_ASSERT(!is_local_);
   reads_from_ring_ = open.reads_from_ring();
   if (open.intake.size() == 0) resources_->rings().limit_receive_ring(SIZE_MAX);
 }
@@ -425,8 +435,10 @@ Result<std::size_t> Connection::transmit(std::span<const ConstBytes> pieces, std
   source.skip(skip);
   const Status status = attempt([&](Open& open) {
     Status sent = step(open, source);
-    if (sent && source.remaining() != 0 &&
-        resources_->rings().grow_send_ring(*stream_, source.remaining())) {
+    if (is_local_) {
+      plan_shrink(open);
+    } else if (sent && source.remaining() != 0 &&
+               resources_->rings().grow_send_ring(*stream_, source.remaining())) {
       plan_shrink(open);
       sent = step(open, source);
     }
@@ -447,6 +459,17 @@ Result<std::size_t> Connection::send_and_unlock(ConstBytes data) {
     gauges_->set_output(counters_.bytes_sent, stream_->unsent());
     gauges_->set_credit(stream_->credit(), counters_.credit_stalls);
   }
+  return data.size();
+}
+
+Result<std::size_t> Connection::send_locally_and_unlock(ConstBytes data) {
+  const std::scoped_lock lock(std::adopt_lock, mutex());
+  if (!is<Open>() || !stream_->try_to_write_through(data)) {
+    const std::array pieces{data};
+    return send_in_full(pieces, 0);
+  }
+  if (stream_->wants_disconnect()) settle_in_full();
+  if (gauges_ != nullptr) gauges_->set_output(counters_.bytes_sent, 0);
   return data.size();
 }
 
@@ -478,6 +501,18 @@ Result<std::size_t> Connection::receive_and_unlock(Bytes room) {
   return receive_in_full(pieces, 0);
 }
 
+Result<std::size_t> Connection::receive_locally_and_unlock(Bytes room) {
+  const std::scoped_lock lock(std::adopt_lock, mutex());
+  const std::size_t bytes = is<Open>() ? stream_->try_to_read_through(room) : 0;
+  if (bytes == 0) {
+    const std::array pieces{room};
+    return receive_in_full(pieces, 0);
+  }
+  if (stream_->wants_disconnect() || if_open()->watched || if_open()->input_limit) settle_in_full();
+  if (gauges_ != nullptr) gauges_->set_input(counters_.bytes_received, stream_->unread());
+  return bytes;
+}
+
 Result<std::size_t> Connection::receive(std::span<const Bytes> pieces, std::size_t skip) {
   if (pieces.size() == 1) return receive(pieces[0].subspan(skip));
   const Lock lock = locked();
@@ -489,18 +524,22 @@ Result<std::size_t> Connection::receive(std::span<const Bytes> pieces, std::size
   protocol::Sink sink(pieces);
   sink.skip(skip);
   const Status status = attempt([&](Open& open) -> std::optional<Status> {
-    if (const std::size_t bytes = open.intake.read(sink)) {
-      counters_.bytes_received += bytes;
-      runtime_.charge(bytes);
-    }
-    if (std::exchange(open.shrink_awaits_read, false)) plan_shrink(open);
-    note_intake(open);
-    WEIR_ASSERT(reads_from_ring_ || sink.remaining() == 0);
-    if (reads_from_ring_) neglect_.on_read();
+    if (!is_local_) read_intake(open, sink);
     stream_->receive(sink);
     return sink.done() != skip || sink.remaining() == 0 ? Status{} : end_of_input(open);
   });
   return moved(sink.done() - skip, status);
+}
+
+void Connection::read_intake(Open& open, protocol::Sink& sink) {
+  if (const std::size_t bytes = open.intake.read(sink)) {
+    counters_.bytes_received += bytes;
+    runtime_.charge(bytes);
+  }
+  if (std::exchange(open.shrink_awaits_read, false)) plan_shrink(open);
+  note_intake(open);
+  WEIR_ASSERT(reads_from_ring_ || sink.remaining() == 0);
+  if (reads_from_ring_) neglect_.on_read();
 }
 
 Result<std::size_t> Connection::peek(std::span<const Bytes> pieces) {
@@ -572,6 +611,15 @@ Readiness Connection::readiness(bool will_sleep) {
           .input_ended = input_ended,
           .hung_up = failed || (input_ended && stream_->output_ended()),
           .failed = failed};
+}
+
+SpinAccount* Connection::begin_wait() {
+  if (!is_local_) return nullptr;
+  const Lock lock = locked();
+  if (!is<Open>()) return nullptr;
+  spin_account_.note_wait(counters_.bytes_sent, counters_.bytes_received,
+                          resources_->local_rings()->shares_processor(runtime_.processor()));
+  return &spin_account_;
 }
 
 void Connection::watch() {
@@ -648,7 +696,7 @@ Address Connection::local_address() const {
 Options Connection::options() const {
   const Lock lock = locked();
   Options options = settings_.options;
-  if (!stream_) return options;
+  if (!stream_ || is_local_) return options;
   options.send_buffer_bytes = resources_->rings().send_bytes();
   options.receive_buffer_bytes = stream_->receive_ring_bytes();
   return options;

@@ -14,6 +14,7 @@
 #include "core/socket/intake.h"
 #include "core/socket/progress.h"
 #include "core/socket/pulse.h"
+#include "core/socket/spin.h"
 #include "core/socket/stream_resources.h"
 #include "core/transport/gauges.h"
 #include "weir/socket.h"
@@ -96,6 +97,7 @@ class Connection final : public Endpoint,
   Status confirm_delivery();  // As Socket::drain().
   Status status();
   Readiness readiness(bool will_sleep) override;
+  SpinAccount* begin_wait() override;
 
   // Makes sure that the watchers are woken for whatever happens next.
   void watch();
@@ -121,6 +123,7 @@ class Connection final : public Endpoint,
   [[nodiscard]] Patience& patience() { return patience_; }
   [[nodiscard]] transport::Runtime& runtime() const { return runtime_; }
   [[nodiscard]] Waiter& waiter() const { return progress_.waiter(); }
+  [[nodiscard]] bool is_local() const { return is_local_; }  // Shared memory carries it.
   [[nodiscard]] Address local_address() const;
   [[nodiscard]] Address peer_address() const { return peer_address_; }
   [[nodiscard]] Options options() const;
@@ -229,9 +232,12 @@ class Connection final : public Endpoint,
   template <typename Step>
   Result<std::size_t> transmit(std::span<const ConstBytes> pieces, std::size_t skip, Step step);
   Result<std::size_t> send_and_unlock(ConstBytes data);
+  Result<std::size_t> send_locally_and_unlock(ConstBytes data);
   Result<std::size_t> send_in_full(std::span<const ConstBytes> pieces, std::size_t skip);
   Result<std::size_t> receive_and_unlock(Bytes room);
+  Result<std::size_t> receive_locally_and_unlock(Bytes room);
   Result<std::size_t> receive_in_full(std::span<const Bytes> pieces, std::size_t skip);
+  void read_intake(Open& open, protocol::Sink& sink);
   [[nodiscard]] std::optional<Status> end_of_input(const Open& open) const;
 
   // What follows each call and event.
@@ -255,6 +261,7 @@ class Connection final : public Endpoint,
   Progress& progress_;
   transport::Runtime& runtime_;
   const EventKey key_;
+  const bool is_local_;
   const Address peer_address_;
   Address local_address_;
   Settings settings_;
@@ -263,9 +270,10 @@ class Connection final : public Endpoint,
   transport::Gauges* gauges_ = nullptr;
 
   std::variant<Open, SettingUp, Closing, Resetting, Parting, Gone> state_;
-  bool reads_from_ring_ = false;  // It is Open and that reads_from_ring(), as one test.
+  bool reads_from_ring_ = false;  // It is Open, that reads_from_ring(), and it is not local.
   Neglect neglect_;
   Pulse pulse_;
+  SpinAccount spin_account_;
 
   std::unique_ptr<StreamResources> resources_;  // Until it is gone.
   protocol::Counters counters_;
@@ -276,7 +284,9 @@ class Connection final : public Endpoint,
 
 [[gnu::always_inline]] inline Result<std::size_t> Connection::send(ConstBytes data) {
   mutex().lock();
-  if (!is<Open>() || !stream_->try_to_gather(data)) return send_and_unlock(data);
+  if (!is<Open>() || !stream_->try_to_gather(data)) {
+    return is_local_ ? send_locally_and_unlock(data) : send_and_unlock(data);
+  }
   pulse_.beat(static_cast<std::uint32_t>(counters_.bytes_sent), stream_->send_ring_position());
   mutex().unlock();  // The gauges catch up when these bytes are posted.
   return data.size();
@@ -284,7 +294,9 @@ class Connection final : public Endpoint,
 
 [[gnu::always_inline]] inline Result<std::size_t> Connection::receive(Bytes room) {
   mutex().lock();
-  if (!reads_from_ring_ || !stream_->try_to_read(room)) return receive_and_unlock(room);
+  if (!reads_from_ring_ || !stream_->try_to_read(room)) {
+    return is_local_ ? receive_locally_and_unlock(room) : receive_and_unlock(room);
+  }
   if (gauges_ != nullptr) gauges_->set_input(counters_.bytes_received, stream_->unread());
   mutex().unlock();
   return room.size();

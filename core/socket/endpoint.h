@@ -14,6 +14,7 @@ namespace weir::sockets {
 using transport::Lock;
 
 class Progress;
+class SpinAccount;
 
 // Names an endpoint or a completion queue among all of a host's transports.
 struct EventKey {
@@ -52,6 +53,9 @@ class Endpoint {
 
   // With `will_sleep`, the watchers are sure to be woken when the answer changes.
   virtual Readiness readiness(bool will_sleep) = 0;
+
+  // For a call that begins to wait. Null unless the peer is on this host.
+  virtual SpinAccount* begin_wait() { return nullptr; }
 
   void add_watcher(Watcher& watcher);
   void remove_watcher(Watcher& watcher);

@@ -10,6 +10,39 @@
 #include "core/transport/assert.h"
 
 namespace weir::sockets {
+namespace {
+
+struct Ports {
+  ListeningPort::Acceptors acceptors;
+  Address address;
+};
+
+// A wildcard does without adapters where there are none, and without a loopback port that no client
+// would trust. After any other failure some of its clients would be refused, or reach another
+// program.
+Result<Ports> open_ports(Progress& progress, const Address& local, const Settings& settings) {
+  Ports ports{ListeningPort::Acceptors(progress.transports().size()), local};
+  Status refusal;
+  for (std::size_t i = 0; i < ports.acceptors.size(); ++i) {
+    if (!local.is_wildcard() && i != progress.transport_for(local)) continue;
+    auto acceptor = progress.transports()[i]->listen(local.with_port(ports.address.port()),
+                                                     settings.only_ipv6, settings.fabric);
+    if (acceptor) {
+      ports.address = (*acceptor)->local_address();
+      ports.acceptors[i] = std::move(*acceptor);
+      continue;
+    }
+    refusal = acceptor.error();
+    const std::errc bearable = progress.transports()[i]->is_local() ? std::errc::permission_denied
+                                                                    : std::errc::no_such_device;
+    if (refusal.error().code() != bearable) return refusal.error();
+  }
+  const auto is_open = [](const auto& acceptor) { return acceptor != nullptr; };
+  if (std::ranges::none_of(ports.acceptors, is_open)) return refusal.error();
+  return ports;
+}
+
+}  // namespace
 
 Result<std::shared_ptr<ListeningPort>> ListeningPort::listen(Progress& progress,
                                                              const Address& local,
@@ -19,21 +52,17 @@ Result<std::shared_ptr<ListeningPort>> ListeningPort::listen(Progress& progress,
   if (!resolved) return resolved.error();
   backlog = std::max(backlog, 1);
   return progress.keep([&]() -> Result<std::shared_ptr<ListeningPort>> {
-    Acceptors acceptors;
-    std::optional<Address> bound;
-    Status refusal;
-    for (transport::Transport* transport : progress.transports()) {
-      const Address address = bound ? local.with_port(bound->port()) : local;
-      auto acceptor = transport->listen(address, settings.only_ipv6, settings.fabric);
-      refusal = acceptor.error();
-      // Or some of this port's clients would reach another program.
-      if (refusal.error().code() == std::errc::address_in_use) return refusal.error();
-      if (acceptor) bound = (*acceptor)->local_address();
-      acceptors.push_back(acceptor ? std::move(*acceptor) : nullptr);
+    // A port that is free on the first transport may be taken on the next.
+    constexpr int kTriesForAFreePort = 16;
+    Result<Ports> ports = open_ports(progress, local, settings);
+    for (int tries = 1; tries < kTriesForAFreePort && local.port() == 0 &&
+                        ports.error().code() == std::errc::address_in_use;
+         ++tries) {
+      ports = open_ports(progress, local, settings);
     }
-    if (!bound) return refusal.error();
-    return std::make_shared<ListeningPort>(progress, std::move(acceptors), *bound, *resolved,
-                                           backlog);
+    if (!ports) return ports.error();
+    return std::make_shared<ListeningPort>(progress, std::move(ports->acceptors), ports->address,
+                                           *resolved, backlog);
   });
 }
 
@@ -50,8 +79,16 @@ ListeningPort::ListeningPort(Progress& progress, Acceptors acceptors, const Addr
   }
   WEIR_ASSERT(!keys_.empty() && backlog_ != 0);
   if (transport::Directory* const directory = progress.directory()) {
-    line_ = directory->list_listener(local_address_);
+    line_ = directory->list_listener(local_address_, medium());
   }
+}
+
+transport::Medium ListeningPort::medium() const {
+  const auto is_local = [&](EventKey key) {
+    return progress_.transports()[key.transport]->is_local();
+  };
+  if (std::ranges::all_of(keys_, is_local)) return transport::Medium::kSharedMemory;
+  return std::ranges::any_of(keys_, is_local) ? transport::Medium::kBoth : transport::Medium::kRdma;
 }
 
 Result<std::shared_ptr<Connection>> ListeningPort::accept() {
@@ -100,6 +137,10 @@ void ListeningPort::on_event(transport::Event& event) {
 void ListeningPort::on_request(transport::Event& event) {
   const Result<protocol::Greeting> peer = protocol::Greeting::decode(event.private_data);
   Lock lock = locked();
+  if (!event.error) {
+    refusal_ = event.error;
+    return wake_watchers();
+  }
   if (!peer || !error_) return;
   const bool is_full = queue_.size() + handshakes_ >= backlog_;
   if (protocol::Referral::decode(

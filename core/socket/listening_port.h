@@ -30,6 +30,7 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
 
   [[nodiscard]] std::span<const EventKey> keys() const { return keys_; }
   [[nodiscard]] Address local_address() const { return local_address_; }
+  [[nodiscard]] transport::Medium medium() const;
 
   // It fails with kWouldBlock rather than wait.
   Result<std::shared_ptr<Connection>> accept();

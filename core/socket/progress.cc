@@ -1,9 +1,11 @@
 #include "core/socket/progress.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/socket/deadline.h"
 #include "core/transport/assert.h"
+#include "core/transport/loopback.h"
 
 namespace weir::sockets {
 namespace {
@@ -46,7 +48,15 @@ Progress::Progress(std::vector<Transport*> transports, transport::Runtime& runti
 
 Progress::~Progress() {
   stop();
-  WEIR_ASSERT(endpoints_.empty() && grown_bytes_ == 0);
+  WEIR_ASSERT(endpoints_.empty() && grown_bytes_ == 0 && local_ring_bytes_ == 0);
+}
+
+// As for TCP, to dial the wildcard is to dial this host. Where no transport fits, the first
+// refuses.
+std::size_t Progress::transport_for(const Address& address) const {
+  const bool is_local = transport::is_loopback(address) || address.is_wildcard();
+  const auto found = std::ranges::find(transports_, is_local, &Transport::is_local);
+  return found == transports_.end() ? 0 : static_cast<std::size_t>(found - transports_.begin());
 }
 
 // Each connection that is closed has a timer of its own, so even an endless wait ends.

@@ -48,8 +48,8 @@ struct Tuning {
 //     those takes a millisecond, which no wake-up should wait for.
 class Progress {
  public:
-  // A connection is made by the first transport that does not refuse its address at once. A
-  // listener has a port on each that takes its address.
+  // A local transport takes the loopback addresses, and any other transport the rest. A listener on
+  // the wildcard has a port on each.
   Progress(std::vector<transport::Transport*> transports, transport::Runtime& runtime,
            Tuning tuning = {}, transport::Directory* directory = nullptr);
   Progress(transport::Transport& transport, transport::Runtime& runtime, Tuning tuning = {},
@@ -77,6 +77,7 @@ class Progress {
   // The rest is for the socket layer.
 
   [[nodiscard]] std::span<transport::Transport* const> transports() const { return transports_; }
+  [[nodiscard]] std::size_t transport_for(const Address& address) const;
   [[nodiscard]] transport::Runtime& runtime() const { return runtime_; }
   [[nodiscard]] const Tuning& tuning() const { return tuning_; }
   [[nodiscard]] transport::Directory* directory() const { return directory_; }
@@ -88,6 +89,7 @@ class Progress {
   [[nodiscard]] Disposer& disposer() { return disposer_; }
   [[nodiscard]] Waiter& waiter() { return waiter_; }
   [[nodiscard]] std::atomic<std::size_t>& grown_bytes() { return grown_bytes_; }  // See Rings.
+  [[nodiscard]] std::atomic<std::size_t>& local_ring_bytes() { return local_ring_bytes_; }
   [[nodiscard]] std::atomic<std::uint64_t>& lost_bytes() { return lost_bytes_; }
   [[nodiscard]] bool is_finishing() const { return is_finishing_; }
   [[nodiscard]] std::shared_ptr<const bool> abandoned_flag() const {
@@ -130,6 +132,7 @@ class Progress {
   const std::shared_ptr<Flag> is_abandoned_ = std::make_shared<Flag>();
 
   std::atomic<std::size_t> grown_bytes_ = 0;
+  std::atomic<std::size_t> local_ring_bytes_ = 0;
   std::atomic<std::uint64_t> lost_bytes_ = 0;
 
   EventLoop progress_loop_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/protocol/errors.h"
 #include "core/socket/errors.h"
 #include "core/transport/assert.h"
 
@@ -38,6 +39,14 @@ Result<protocol::Setup> StreamResources::provide(Progress& progress,
                                                  Settings& settings) {
   WEIR_ASSERT(!inbox_);
   Options& options = settings.options;
+  const bool is_local = queue_pair_->shared_memory() != nullptr;
+  if (is_local) {
+    // Only a few wake-ups and last messages are ever under way.
+    options.send_queue_size = 4 * Options::kMinQueueSize;
+    options.receive_queue_size = Options::kMinQueueSize;
+    options.inline_bytes = 0;
+    settings.iomap_slots = 0;
+  }
   const Result<transport::QueueSizes> granted = create_queues(progress, owner, options);
   if (!granted) return granted.error();
 
@@ -54,6 +63,12 @@ Result<protocol::Setup> StreamResources::provide(Progress& progress,
                         .receive_words = {},
                         .table = {},
                         .mappings = peer_mappings_};
+  if (is_local) {
+    Result<std::unique_ptr<LocalRings>> rings = LocalRings::make(*queue_pair_, options, setup);
+    if (!rings) return rings.error();
+    local_rings_ = std::move(*rings);
+    return setup;
+  }
   const BufferPolicy& policy = progress.tuning().buffers;
   Status status = provide_local_memory(policy, settings, setup);
   if (status) status = provide_exposed_memory(policy, settings, setup);
@@ -139,6 +154,7 @@ Result<Region*> StreamResources::allocate(std::size_t bytes, Access access, Orde
 }
 
 Result<std::uint32_t> StreamResources::map(std::span<std::byte> memory, std::uint32_t slots) {
+  if (local_rings_) return protocol::kNoMappings;
   if (memory.empty() || memory.size() > UINT32_MAX) return kBadMapping;
   const auto slot = static_cast<std::uint32_t>(std::find(mapped_.begin(), mapped_.end(), nullptr) -
                                                mapped_.begin());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/protocol/stream.h"
+#include "core/socket/local_rings.h"
 #include "core/socket/queue_pool.h"
 #include "core/socket/rings.h"
 #include "core/socket/settings.h"
@@ -36,8 +37,16 @@ class StreamResources {
 
   [[nodiscard]] transport::QueuePair& queue_pair() const { return *queue_pair_; }
   [[nodiscard]] Inbox& inbox() const { return *inbox_; }
+
+  // It has the first if the peer is on this host, and otherwise the second.
+  [[nodiscard]] LocalRings* local_rings() const { return local_rings_.get(); }
   [[nodiscard]] Rings& rings() { return *rings_; }
   [[nodiscard]] const Rings& rings() const { return *rings_; }
+
+  [[nodiscard]] bool can_shrink(const protocol::Stream& stream) const {
+    if (local_rings_) return local_rings_->can_shrink();
+    return rings_->can_shrink_send_ring() || rings_->can_shrink_receive_ring(stream);
+  }
 
   // Lets the peer write the program's `memory`, and returns the lowest of `slots` that was free.
   Result<std::uint32_t> map(std::span<std::byte> memory, std::uint32_t slots);
@@ -60,6 +69,7 @@ class StreamResources {
   std::unique_ptr<transport::QueuePair> queue_pair_;
   std::vector<std::unique_ptr<transport::Region>> regions_;
   std::optional<Rings> rings_;
+  std::unique_ptr<LocalRings> local_rings_;
   std::vector<std::unique_ptr<transport::Region>> mapped_;  // By slot.
   std::vector<protocol::Mapping> peer_mappings_;
 };

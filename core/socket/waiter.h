@@ -8,6 +8,7 @@
 #include "core/socket/deadline.h"
 #include "core/socket/endpoint.h"
 #include "core/socket/errors.h"
+#include "core/socket/spin.h"
 #include "core/transport/runtime.h"
 #include "weir/result.h"
 
@@ -105,27 +106,30 @@ Status Waiter::wait(const Endpoints& endpoints, const Wait& wait, Try attempt) {
     runtime_.pause();
     return kWouldBlock;
   }
-  const Duration spin = wait.spins ? spin_ : Duration::zero();
   transport::Time now = runtime_.now();
-  transport::Time spin_end = now + spin;
+  Spin spin(runtime_, wait.spins ? spin_ : Duration::zero(), now);
+  for (std::size_t i = 0; wait.spins && i < endpoints.size(); ++i) {
+    if (Endpoint* const endpoint = endpoints[i]) spin.consult(endpoint->begin_wait());
+  }
   const transport::Time deadline = deadline_after(now, wait.timeout);
 
   Watch<Endpoints> watch(*this, endpoints);
   while (now < deadline) {
     auto wake = transport::Wake::kNotified;
     Attempt outcome = Attempt::kBlocked;
-    if (now < spin_end) {
-      runtime_.pause();
-    } else {
+    if (!spin.turn(now)) {
       Sleeper& sleeper = watch.sleeper();
       outcome = attempt(true);
       if (outcome == Attempt::kBlocked) wake = sleeper.sleep(deadline, wait.reason);
     }
     if (outcome == Attempt::kBlocked) outcome = attempt(false);
-    if (outcome == Attempt::kDone) return {};
+    if (outcome == Attempt::kDone) {
+      spin.succeeded(spin.yields() ? runtime_.now() : now);
+      return {};
+    }
     if (wake == transport::Wake::kInterrupted) return kInterrupted;
     now = runtime_.now();
-    if (outcome == Attempt::kAdvanced) spin_end = now + spin;
+    if (outcome == Attempt::kAdvanced) spin.succeeded(now);
   }
   return kWouldBlock;
 }

@@ -27,7 +27,10 @@ weir_library(
 
 weir_library(
     name = "transport",
-    srcs = ["events.cc"],
+    srcs = [
+        "events.cc",
+        "loopback.cc",
+    ],
     hdrs = [
         "batch.h",
         "completion_queue.h",
@@ -35,10 +38,12 @@ weir_library(
         "device.h",
         "errors.h",
         "events.h",
+        "loopback.h",
         "queue_pair.h",
         "requests.h",
         "retries.h",
         "runtime.h",
+        "shared_memory.h",
         "transport.h",
         "verbs_queue_pair.h",
         "work_queues.h",

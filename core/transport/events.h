@@ -15,7 +15,7 @@ namespace weir::transport {
 
 enum class EventKind : std::uint8_t {
   kRouteResolved,
-  kConnectRequest,  // For an Acceptor, with `queue_pair` and `private_data`.
+  kConnectRequest,  // For an Acceptor, with `queue_pair` and `private_data`, or else `error`.
   kEstablished,     // With the reply's `private_data` at the connector.
   kDisconnected,    // The peer disconnected or died. It may also follow one's own disconnect().
   kFailed,          // With `error`. Set-up failed, or the endpoint or its device did. May repeat.

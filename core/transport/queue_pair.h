@@ -8,6 +8,7 @@
 #include "core/transport/completion_queue.h"
 #include "core/transport/device.h"
 #include "core/transport/errors.h"
+#include "core/transport/shared_memory.h"
 #include "core/transport/work_queues.h"
 #include "weir/address.h"
 #include "weir/result.h"
@@ -46,10 +47,15 @@ class Region {
  public:
   virtual ~Region() = default;
 
-  // Exactly as many as were asked for. The peer addresses them by their own addresses.
+  // Exactly as many as were asked for.
   [[nodiscard]] virtual std::span<std::byte> bytes() const = 0;
   [[nodiscard]] virtual std::uint32_t local_key() const = 0;
   [[nodiscard]] virtual std::uint32_t remote_key() const = 0;
+
+  // What the peer calls the first byte. On an adapter that is its own address.
+  [[nodiscard]] virtual std::uint64_t remote_address() const {
+    return reinterpret_cast<std::uintptr_t>(bytes().data());
+  }
 };
 
 struct QueuePairInfo {
@@ -101,6 +107,9 @@ class QueuePair : public WorkQueues {
   virtual void disconnect() = 0;
 
   // A backend that has no use for the rest leaves them as they are.
+
+  // Not null if its Transport is_local().
+  [[nodiscard]] virtual SharedMemory* shared_memory() { return nullptr; }
 
   // Lets the peer write memory that the caller owns, and keeps valid for as long as the Region.
   virtual Result<std::unique_ptr<Region>> expose(std::span<std::byte> /*memory*/) {

@@ -149,6 +149,12 @@ class Runtime {
   // One turn of a spin, or a call that found nothing to do. It lets simulated time pass.
   virtual void pause() = 0;
 
+  // One turn of a spin that waits for another task on the same processor, which then runs.
+  virtual void yield() { pause(); }
+
+  // Where the calling task runs at the moment, counted from 0. Negative if that is not known.
+  [[nodiscard]] virtual int processor() { return -1; }
+
   // Accounts for the CPU time of one socket call that copied so many bytes. It may be left out
   // where charges() is false, as on a real host.
   [[nodiscard]] virtual bool charges() const { return true; }

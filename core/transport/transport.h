@@ -31,6 +31,9 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
+  // Whether it reaches this host's processes, and no others. It takes the loopback addresses.
+  [[nodiscard]] virtual bool is_local() const { return false; }
+
   // Port 0 picks a free one. The IPv6 wildcard takes IPv4 connections too, unless `only_ipv6`.
   virtual Result<std::unique_ptr<Acceptor>> listen(const Address& local, bool only_ipv6 = false,
                                                    const FabricOptions& fabric = {}) = 0;

@@ -32,7 +32,8 @@ using Batch = BatchOf<WorkQueues, WriteWithImm, Write, Send>;
 //     Before that, they may be there in part and in any order.
 //   - A request's completion means only that the peer's adapter acknowledged it.
 //   - The two queues interleave freely: a reply may complete before the request that caused it.
-//   - A request that finds no receive is retried for ever, and holds up all later ones.
+//   - A request that finds no receive is retried for ever, and holds up all later ones. With
+//     SharedMemory there is no adapter: an event asks for a poll, and the poll retries it.
 //
 // Errors
 //   - A failed request completes even if it is unsignalled, and every request before it succeeded.

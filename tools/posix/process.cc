@@ -80,6 +80,8 @@ class Process::Runtime final : public transport::Runtime {
   }
   std::size_t memory_limit() override { return posix_.memory_limit(); }
   void pause() override { posix_.pause(); }
+  void yield() override { posix_.yield(); }
+  int processor() override { return posix_.processor(); }
   bool charges() const override { return false; }
   void charge(std::size_t /*copied_bytes*/) override {}
 

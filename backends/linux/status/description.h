@@ -14,6 +14,8 @@ enum class Path : std::uint8_t {
   kRelayed,  // RDMA, by way of the process that owns the connection.
   kTcp,
   kRdmaAndTcp,  // A listener that takes both.
+  kSharedMemory,
+  kRdmaAndSharedMemory,  // Likewise.
 };
 
 // What `weir stat` says of a socket, apart from its figures.

@@ -40,7 +40,8 @@ std::optional<Description> describe(const Label& label) {
   };
   const Result<Address> local = address(label.local);
   const Result<Address> peer = address(label.peer);
-  if (!local || !peer || label.state > State::kConnected || label.path > Path::kRdmaAndTcp) {
+  if (!local || !peer || label.state > State::kConnected ||
+      label.path > Path::kRdmaAndSharedMemory) {
     return std::nullopt;
   }
   const std::size_t length = strnlen(label.reason.data(), Description::kMaxReasonBytes);
