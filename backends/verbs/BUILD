@@ -81,6 +81,7 @@ weir_library(
         "//backends/linux:lost_bytes",
         "//backends/linux:runtime",
         "//backends/linux/status",
+        "//backends/shm",
         "//core/socket",
     ],
     alwayslink = True,

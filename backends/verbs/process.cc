@@ -6,6 +6,7 @@
 #include "backends/linux/lost_bytes.h"
 #include "backends/linux/runtime.h"
 #include "backends/linux/status/directory.h"
+#include "backends/shm/transport.h"
 #include "backends/verbs/transport.h"
 #include "core/socket/progress.h"
 #include "weir/verbs.h"
@@ -16,8 +17,10 @@ namespace {
 struct Backend {
   os::Runtime runtime;
   Transport transport;
+  shm::Transport loopback;
   status::Directory directory;
-  sockets::Progress progress{transport, runtime, {.spin = os::suitable_spin()}, &directory};
+  sockets::Progress progress{
+      {&transport, &loopback}, runtime, {.spin = os::suitable_spin()}, &directory};
   Backend* parents = nullptr;  // Only so that a leak checker finds it.
 };
 
@@ -39,9 +42,18 @@ class Process {
   Process() {
     start_afresh();
     made = this;
-    pthread_atfork([] { instance().backend_->transport.before_fork(); },
-                   [] { instance().backend_->transport.after_fork_in_parent(); },
+    pthread_atfork([] { instance().before_fork(); }, [] { instance().after_fork_in_parent(); },
                    [] { instance().leave_parent(); });
+  }
+
+  void before_fork() {
+    backend_->transport.before_fork();
+    backend_->loopback.before_fork();
+  }
+
+  void after_fork_in_parent() {
+    backend_->loopback.after_fork_in_parent();
+    backend_->transport.after_fork_in_parent();
   }
 
   // The parent's threads are gone, perhaps from the middle of a change, and its queues are still in
@@ -49,6 +61,7 @@ class Process {
   void leave_parent() {
     backend_->progress.abandon();
     backend_->transport.after_fork_in_child();
+    backend_->loopback.after_fork_in_child();
     backend_->runtime.after_fork_in_child();
     start_afresh();
   }

@@ -57,6 +57,17 @@ weir_test(
     ],
 )
 
+weir_test(
+    name = "shared_memory_test",
+    srcs = ["on_shared_memory.cc"],
+    tags = ["threads"],
+    deps = [
+        ":suite",
+        "//backends/linux:runtime",
+        "//backends/shm",
+    ],
+)
+
 # bazel run //props/contract:adapter -- ADDRESS
 weir_binary(
     name = "adapter",

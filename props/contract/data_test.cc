@@ -108,6 +108,7 @@ TEST_P(Contract, InlineDataIsCopiedBeforePostReturns) {
   client.post(Write{.target = server.remote(1000)}, Inline{data});  // Reuses the batch's stack.
   client_host.sleep_for(kQuiet);
   server.post_receive(1, server.local(0, 100));
+  EXPECT_TRUE(client.poll().empty());  // On shared memory, this is what sends it again.
   EXPECT_EQ(server.await_completion().length, length);
   EXPECT_EQ(server.get(0, length), pattern(length));
 }

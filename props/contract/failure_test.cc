@@ -1,5 +1,7 @@
 // What is protected, what fails, and what is flushed. Where devices differ, a test names each
 // outcome that it accepts.
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "props/contract/fixture.h"
@@ -30,7 +32,7 @@ bool is_untouched(End& end, const Region& region) {
 }
 
 RemoteAddress start_of(const Region& region) {
-  return {reinterpret_cast<std::uintptr_t>(region.bytes().data()), region.remote_key()};
+  return {region.remote_address(), region.remote_key()};
 }
 
 void write(End& from, RemoteAddress target, std::size_t length = 16) {
@@ -78,6 +80,10 @@ TEST_P(Contract, ThePeerCanWriteExposedMemoryAndNotTheByteAfterIt) {
   connect();
   Data memory(20'000);
   const std::span<std::byte> offered = std::span(memory).subspan(3, 10'001);
+  if (server.pair->shared_memory() != nullptr) {
+    EXPECT_EQ(server.pair->expose(offered).error().code(), kUnsupported.code());
+    GTEST_SKIP() << "a process's own memory cannot be shared after the fact";
+  }
   auto exposed = server.pair->expose(offered).value();
   EXPECT_EQ(exposed->bytes().data(), offered.data());
   EXPECT_EQ(exposed->bytes().size(), offered.size());
@@ -94,6 +100,27 @@ TEST_P(Contract, ThePeerCanWriteExposedMemoryAndNotTheByteAfterIt) {
   Data expected(memory.size());
   std::ranges::copy(pattern(offered.size()), expected.begin() + 3);
   EXPECT_TRUE(memory == expected);
+}
+
+TEST_P(Contract, SharedMemoryMapsWhatAWriteCouldReachAndGivesBackWholePages) {
+  connect();
+  SharedMemory* const shared = client.pair->shared_memory();
+  EXPECT_EQ(shared != nullptr, client_host.transport.is_local());
+  if (shared == nullptr) return;
+  const auto hidden = server.pair->allocate(100, Access::kLocal).value();
+  EXPECT_FALSE(shared->map(start_of(*hidden), 1));
+  EXPECT_FALSE(shared->map(server.remote(1), kRegionBytes));
+
+  const std::span<std::byte> mapped = shared->map(server.remote(0), kRegionBytes).value();
+  shared->back(mapped).value();
+  Data expected = pattern(kRegionBytes);
+  std::ranges::copy(expected, mapped.begin());
+  EXPECT_TRUE(server.get(0, kRegionBytes) == expected);
+
+  const auto page = static_cast<std::size_t>(getpagesize());
+  shared->discard(mapped.subspan(1, 3 * page - 2));
+  std::fill_n(&expected[page], page, std::byte{0});
+  EXPECT_TRUE(server.get(0, kRegionBytes) == expected);
 }
 
 TEST_P(Contract, NoOtherPeerCanWriteARegionAndTryingHarmsOnlyItself) {

@@ -71,7 +71,7 @@ LocalBuffer End::local(std::size_t offset, std::uint32_t length) const {
 }
 
 RemoteAddress End::remote(std::size_t offset) const {
-  return {reinterpret_cast<std::uintptr_t>(region->bytes().data()) + offset, region->remote_key()};
+  return {region->remote_address() + offset, region->remote_key()};
 }
 
 LocalBuffer End::put(std::size_t offset, const Data& data) const {

@@ -63,6 +63,7 @@ INSTANTIATE_TEST_SUITE_P(, Datagram, testing::ValuesIn(backends()),
   if (testbed->may_lose_packets()) GTEST_SKIP() << "this fabric may lose the message"
 
 TEST_P(Contract, AServiceThatTheDeviceLacksIsUnsupported) {
+  if (client_host.transport.is_local()) GTEST_SKIP() << "its queue pairs have no other verbs";
   for (const Service service : {Service::kUnreliable, Service::kDatagram}) {
     resolve(client);
     client.queue = client.device().create_completion_queue(64).value();
@@ -74,6 +75,7 @@ TEST_P(Contract, AServiceThatTheDeviceLacksIsUnsupported) {
 }
 
 TEST_P(Contract, AReliableQueuePairTakesNoDatagram) {
+  if (client_host.transport.is_local()) GTEST_SKIP() << "its queue pairs have no other verbs";
   connect();
   EXPECT_EQ(client.verbs().peer_destination().error().code(), std::errc::operation_not_supported);
   Datagrams batch(client.verbs(), 1, 0);

@@ -4,8 +4,9 @@
 
 namespace weir {
 
-// This process's sockets on the host's RDMA adapters: InfiniBand, RoCE or iWARP. It is always
-// there. On a host with no adapter, listen() and connect() fail with no_such_device.
+// This process's sockets: on the host's RDMA adapters (InfiniBand, RoCE or iWARP), and for loopback
+// addresses on memory that the two processes share. A listener on the wildcard takes both kinds. On
+// a host with no adapter it serves loopback alone, and other addresses fail with no_such_device.
 //
 // exit(), or a return from main, closes every socket and waits a bounded time for accepted bytes to
 // be delivered.
