@@ -301,7 +301,8 @@ void Connection::on_shrink_timer() {
   }
   Rings& rings = resources_->rings();
   const bool is_output_idle = rings.is_output_idle(counters_.bytes_sent);
-  const bool is_input_idle = rings.is_input_idle(arrived());
+  const std::uint64_t arrived_before = arrived();  // Shrinking may reap more.
+  const bool is_input_idle = rings.is_input_idle(arrived_before);
   if (is_output_idle && rings.can_shrink_send_ring()) rings.shrink_send_ring(*stream_);
   if (is_input_idle && rings.can_shrink_receive_ring(*stream_)) {
     open->intake.take_all(*stream_);
@@ -309,8 +310,7 @@ void Connection::on_shrink_timer() {
     note_intake(*open);
     stream_->recall_buffers();
   }
-  const std::uint64_t traffic = counters_.bytes_sent + arrived();
-  if (std::exchange(open->traffic_at_shrink_timer, traffic) != traffic) plan_shrink(*open);
+  if (!is_output_idle || !is_input_idle || arrived() != arrived_before) plan_shrink(*open);
   settle();
 }
 

@@ -148,7 +148,6 @@ class Connection final : public Endpoint,
     transport::Time last_tick = transport::Time::min();
     BurstClock burst_clock;
     Duration probe_interval = kForever;
-    std::uint64_t traffic_at_shrink_timer = 0;
     bool shrink_awaits_read = false;  // The ring has bytes for which the intake had no room.
     Timer look;
     Timer probe;

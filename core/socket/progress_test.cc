@@ -41,16 +41,16 @@ TEST_F(ProgressTest, AWildcardListenerTakesClientsOfEveryTransport) {
   });
 }
 
-TEST_F(ProgressTest, AnAddressGoesToTheTransportThatTakesIt) {
+TEST_F(ProgressTest, AnAddressThatIsNotLoopbackGoesToTheFirstTransport) {
   with_progress([](Progress& progress, Stack& stack) {
-    Listener listener = stack.listen(address("192.0.2.2:7471")).value();
+    Listener listener = stack.listen(address("192.0.2.1:7471")).value();
     EXPECT_EQ(code_of(stack.listen(address("0.0.0.0:7471"))), errc::address_in_use);
     EXPECT_EQ(code_of(stack.listen(address("192.0.2.9:7471"))), errc::address_not_available);
     const auto near =
-        Connection::connect(progress, listener.local_address(), {}, address("192.0.2.2:99"))
+        Connection::connect(progress, listener.local_address(), {}, address("192.0.2.1:99"))
             .value();
     EXPECT_TRUE(blocking::connect(*near, kForever));
-    EXPECT_EQ(listener.accept().value().peer_address(), address("192.0.2.2:99"));
+    EXPECT_EQ(listener.accept().value().peer_address(), address("192.0.2.1:99"));
   });
 }
 

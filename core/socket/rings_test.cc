@@ -90,6 +90,35 @@ TEST_F(RingsTest, ConnectionsThatFallSilentGiveTheirMemoryBackAndGrowAgain) {
   run();
 }
 
+// The check that finds the ring idle may itself reap bytes that no tick has seen yet.
+TEST_F(RingsTest, ShrinkAlthoughBytesArriveJustBeforeTheyAreFoundIdle) {
+  const std::string text = bulk(1'000'000);
+  const std::string late = bulk(20'000);
+  const auto each_round = [](Stack& stack, auto round) {
+    for (Duration delay = 1990ms; delay < 2030ms; delay += 2ms) {
+      stack.sleep_for(10s - stack.now() % 10s);
+      round(delay);
+    }
+  };
+  connect(
+      [&](Stack& stack, Socket& socket) {
+        each_round(stack, [&](Duration delay) {
+          EXPECT_TRUE(socket.send(bytes_of(text)));
+          stack.sleep_for(delay);
+          EXPECT_TRUE(socket.send(bytes_of(late)));
+        });
+        EXPECT_EQ(receive_text(socket), "");
+      },
+      [&](Stack& stack, Socket& socket) {
+        each_round(stack, [&](Duration delay) {
+          EXPECT_TRUE(receive_text(socket, text.size(), {.wait_all = true}) == text);
+          stack.sleep_for(8s);
+          EXPECT_EQ(socket.options().receive_buffer_bytes, 16 * kKiB) << delay.count();
+          EXPECT_TRUE(receive_text(socket, late.size(), {.wait_all = true}) == late);
+        });
+      });
+}
+
 TEST_F(RingsTest, ARingWhosePeerHasGoneIsGivenBackWithItsBytesKept) {
   const std::string text = bulk(2'000'000);
   connect([&](Stack&, Socket& socket) { EXPECT_TRUE(socket.send(bytes_of(text))); },
