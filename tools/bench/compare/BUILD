@@ -5,6 +5,7 @@ weir_binary(
     name = "compare",
     testonly = True,
     srcs = [
+        "local.cc",
         "main.cc",
         "native.cc",
         "places.h",

@@ -32,7 +32,8 @@ int main(int argc, char** argv) try {
   CLI::App app("Measures Weir beside its peers.", "tools/compare");
   app.add_option("place", place)
       ->required()
-      ->check(CLI::IsMember({"native", "instructions", "guest", "rstream", "sim", "adapters"}));
+      ->check(CLI::IsMember(
+          {"local", "native", "instructions", "guest", "rstream", "sim", "adapters"}));
   auto* const json = app.add_flag("--json", wants_json);
   app.add_flag("--plot", wants_plot)->excludes(json);
   app.add_flag("--quick", plan.is_quick);
@@ -46,7 +47,8 @@ int main(int argc, char** argv) try {
   CLI11_PARSE(app, argc, argv);
 
   plan.remote = words_of(remote);
-  if (plan.rounds == 0) plan.rounds = plan.is_quick ? 1 : place == "native" ? 9 : 5;
+  if (plan.rounds == 0)
+    plan.rounds = plan.is_quick ? 1 : place == "native" || place == "local" ? 9 : 5;
   if (wants_plot && place != "native") throw std::invalid_argument("only native has a --plot");
   if (!plan.only.empty() && place != "instructions")
     throw std::invalid_argument("only instructions has --only");
@@ -56,6 +58,7 @@ int main(int argc, char** argv) try {
   if (wants_plot) return !(std::cout << plot_native(plan));
 
   Report report;
+  if (place == "local") report = compare_local(plan);
   if (place == "native") report = compare_native(plan);
   if (place == "instructions") report = count_instructions(plan);
   if (place == "rstream") report = compare_rstream(plan);

@@ -43,6 +43,7 @@ inline double number_after(const std::string& label, const std::string& printed)
   return std::stod(printed.substr(at + label.size()));
 }
 
+Report compare_local(const Plan& plan);
 Report compare_native(const Plan& plan);
 Report count_instructions(const Plan& plan);
 Report compare_rstream(const Plan& plan);

@@ -62,6 +62,20 @@ weir_binary(
 )
 
 weir_binary(
+    name = "local",
+    srcs = [
+        "bare_rings.h",
+        "local_main.cc",
+    ],
+    deps = [
+        ":ends",
+        "//backends/linux:child",
+        "//backends/verbs",
+        "//tools/bench/harness:weir_end",
+    ],
+)
+
+weir_binary(
     name = "posix",
     srcs = ["posix_main.cc"],
     deps = [":ends"],
