@@ -11,6 +11,7 @@
 #include "backends/verbs/failures.h"
 #include "core/transport/assert.h"
 #include "core/transport/errors.h"
+#include "core/transport/loopback.h"
 
 namespace weir::verbs {
 namespace {
@@ -55,13 +56,10 @@ Status bind(rdma_cm_id& cm_id, const Address& local) {
   return {};
 }
 
-bool is_loopback(const Address& address) {
-  const sockaddr* const any = address.as_sockaddr();
-  if (address.is_ipv6()) {
-    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(any)->sin6_addr);
-  }
-  const in_addr_t ipv4 = ntohl(reinterpret_cast<const sockaddr_in*>(any)->sin_addr.s_addr);
-  return ipv4 >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+// For a loopback address or a wildcard the kernel takes the first active port, although that does
+// not have the address. On InfiniBand a whole set-up would run before the refusal.
+bool is_unreachable(const Address& peer) {
+  return peer.is_wildcard() || transport::is_loopback(peer);
 }
 
 Address convert(const sockaddr* any) {
@@ -108,7 +106,7 @@ Result<rdma_cm_id*> ConnectionManager::resolve_address(Endpoint& owner, const Ad
   if (!local.is_wildcard()) {
     if (const Status status = bind(**cm_id, local); !status) return status.error();
   }
-  if (const Status status = check_reachable(peer); !status) return status.error();
+  if (is_unreachable(peer)) return transport::kNoRoute;
   sockaddr* const source = local.is_wildcard() && local != Address{} ? raw(local) : nullptr;
   // The kernel picks the device and the GID from the IP route, anew for each connection.
   if (rdma_resolve_addr(cm_id->get(), source, raw(peer), kResolveTimeoutMs) != 0) {
@@ -217,16 +215,6 @@ Result<Handle<rdma_cm_id>> ConnectionManager::make_id() {
     return failure(errno, kNoIdentifier);
   }
   return Handle<rdma_cm_id>(cm_id);
-}
-
-// For a loopback address or a wildcard the kernel takes the first active port, although that does
-// not have the address. On InfiniBand a whole set-up would run before the refusal.
-Status ConnectionManager::check_reachable(const Address& peer) {
-  if (peer.is_wildcard()) return transport::kNoRoute;
-  if (!is_loopback(peer)) return {};
-  const Result<Handle<rdma_cm_id>> probe = make_id();
-  if (!probe) return probe.error();
-  return bind(**probe, peer.with_port(0)) ? Status{} : transport::kNoRoute;
 }
 
 rdma_cm_id* ConnectionManager::give(Endpoint& owner, Handle<rdma_cm_id> cm_id) {

@@ -67,7 +67,6 @@ class ConnectionManager {
   // These need the lock.
   Status open();
   Result<Handle<rdma_cm_id>> make_id();
-  Status check_reachable(const Address& peer);
   rdma_cm_id* give(Endpoint& owner, Handle<rdma_cm_id> cm_id);
   void place_shared_context(const rdma_cm_id& cm_id) const;
   void give_up_on_channel(Error error, std::vector<transport::Event>& events);

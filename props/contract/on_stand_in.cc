@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "props/contract/this_host.h"
+#include "props/stand_in/device_address.h"
 #include "props/stand_in/quirks.h"
 
 namespace weir::contract {
@@ -10,12 +11,10 @@ namespace {
 
 using stand_in::Quirks;
 
-Address loopback() { return Address::parse("127.0.0.1:0").value(); }
-
 class StandIn final : public ThisHost {
  public:
   explicit StandIn(const Quirks& quirks)
-      : ThisHost(verbs::PostPath::kBest, {loopback(), loopback()}) {
+      : ThisHost(verbs::PostPath::kBest, {stand_in::any_port(), stand_in::any_port()}) {
     stand_in::quirks = quirks;
   }
 

@@ -67,6 +67,7 @@ sh_test(
     name = "stand_in_test",
     srcs = ["stand_in_test.sh"],
     args = [
+        "$(location //props/stand_in:in_own_network)",
         "$(location suite_test.sh) $(location compare) $(location :cases)",
         "--preload $(location //tools/preload:libweir-preload.so)",
         "--preload $(location :libstand-in.so)",
@@ -76,6 +77,7 @@ sh_test(
         "suite_test.sh",
         ":cases",
         ":libstand-in.so",
+        "//props/stand_in:in_own_network",
         "//tools/preload:libweir-preload.so",
     ],
     tags = NO_SANITIZER,

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: stand_in_test.sh SUITE_TEST ARGUMENTS...
+# Usage: stand_in_test.sh IN_OWN_NETWORK SUITE_TEST ARGUMENTS...
 # The suite over the in-process stand-in for an adapter, with no TCP to fall back to.
 set -euo pipefail
 
@@ -10,8 +10,8 @@ left_to_the_guest=(
   address.ipv6_only_listener_shares_its_port_with_ipv4
   # This one needs more locked memory than hosts allow by default.
   stream.two_megabytes_are_taken_before_any_is_read
-  # This one needs the fallback.
-  listen.clients_past_the_backlog_get_in_later
+  # These need the fallback.
+  listen.clients_past_the_backlog_get_in_later address.loopback_client_of_a_wildcard_listener
 )
 for pattern in "${left_to_the_guest[@]}"; do set -- "$@" --except "$pattern"; done
-WEIR_REQUIRE_RDMA=1 exec "$@"
+WEIR_REQUIRE_RDMA=1 exec "$@" --addresses 198.51.100.1 2001:db8:5::1

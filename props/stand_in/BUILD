@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
+load("//tools/bazel:rules.bzl", "weir_binary", "weir_library", "weir_test")
 
 package(
     default_testonly = True,
@@ -8,8 +8,8 @@ package(
     ],
 )
 
-# libibverbs and librdmacm inside one process: a write is a memcpy and a completion, and the
-# loopback addresses are the device's. A program that links it gets these in place of rdma-core's.
+# libibverbs and librdmacm inside one process: a write is a memcpy and a completion. A program
+# that links it gets these in place of rdma-core's.
 weir_library(
     name = "stand_in",
     srcs = [
@@ -38,8 +38,39 @@ weir_library(
         "vendors.h",
     ],
     linkopts = ["-pthread"],
-    deps = ["//core/transport:assert"],
+    deps = [
+        ":device_address",
+        "//core/transport:assert",
+    ],
     alwayslink = True,
+)
+
+weir_library(
+    name = "device_address",
+    hdrs = ["device_address.h"],
+    deps = ["//core/transport"],
+)
+
+weir_library(
+    name = "expect_carried",
+    hdrs = ["expect_carried.h"],
+    deps = [
+        ":device_address",
+        "//tools/bazel:gtest",
+    ],
+)
+
+weir_library(
+    name = "own_network",
+    srcs = ["own_network.cc"],
+    deps = [":device_address"],
+    alwayslink = True,
+)
+
+weir_binary(
+    name = "in_own_network",
+    srcs = ["in_own_network.cc"],
+    deps = [":own_network"],
 )
 
 genrule(
@@ -71,6 +102,7 @@ weir_test(
     # It counts allocations by replacing malloc, as the sanitizers do.
     tags = ["no-sanitizer"],
     deps = [
+        ":expect_carried",
         ":rsockets",
         "//backends/verbs",
         "//props/pattern",
@@ -99,6 +131,7 @@ weir_test(
     size = "medium",
     tags = ["threads"],
     deps = [
+        ":expect_carried",
         ":stand_in",
         "//backends/verbs",
         "//props/pattern",

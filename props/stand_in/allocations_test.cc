@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "props/pattern/pattern.h"
+#include "props/stand_in/expect_carried.h"
 #include "weir/verbs.h"
 
 namespace {
@@ -68,7 +69,7 @@ class FastPath : public testing::Test {
                                   .receive_buffer_bytes = 128 << 10};
 
   Stack& stack_ = verbs_stack();
-  Listener listener_ = stack_.listen(Address::parse("127.0.0.1:0").value(), kSizes).value();
+  Listener listener_ = stack_.listen(any_port(), kSizes).value();
   Socket client_ = stack_.connect(listener_.local_address(), kSizes).value();
   Socket server_ = listener_.accept().value();
   const std::vector<std::byte> data_ = props::pattern(32 << 10);
@@ -80,6 +81,7 @@ TEST_F(FastPath, TheCountSeesAllocations) {
 }
 
 TEST_F(FastPath, RoundTripsAllocateNothing) {
+  const ExpectCarried carried;
   const auto round_trip = [this] {
     move(client_, server_, 64, 1);
     move(server_, client_, 64, 1);
@@ -88,14 +90,17 @@ TEST_F(FastPath, RoundTripsAllocateNothing) {
 }
 
 TEST_F(FastPath, BurstsAllocateNothing) {
+  const ExpectCarried carried;
   EXPECT_EQ(allocations_in([this] { move(client_, server_, 64, 64); }), 0);
 }
 
 TEST_F(FastPath, BulkAllocatesNothing) {
+  const ExpectCarried carried;
   EXPECT_EQ(allocations_in([this] { move(client_, server_, 32 << 10, 1); }), 0);
 }
 
 TEST_F(FastPath, PollingAReadySocketAllocatesNothing) {
+  const ExpectCarried carried;
   client_.send(data_).value();
   std::array entries{PollEntry{.socket = &server_, .wanted = {.readable = true}}};
   EXPECT_EQ(allocations_in([&] { ASSERT_EQ(stack_.poll(entries).value(), 1); }), 0);

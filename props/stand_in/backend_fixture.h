@@ -12,6 +12,7 @@
 
 #include "backends/linux/runtime.h"
 #include "backends/verbs/transport.h"
+#include "props/stand_in/device_address.h"
 #include "props/stand_in/quirks.h"
 
 namespace weir::stand_in {
@@ -30,7 +31,7 @@ using Pair = std::unique_ptr<transport::QueuePair>;
 
 inline constexpr QueueSizes kSizes{.send_depth = 5, .receive_depth = 6, .inline_bytes = 128};
 inline constexpr std::array kGreeting{std::byte{42}};
-inline const Address kAnyPort = Address::parse("127.0.0.1:0").value();
+inline const Address kAnyPort = any_port();
 
 // Both ends of connections on one verbs::Transport. The device opens at the first resolve().
 class Backend : public testing::Test {

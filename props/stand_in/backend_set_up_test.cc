@@ -27,7 +27,7 @@ TEST_F(Backend, AnAcceptorListensAnewWhenItsAddressMoves) {
 }
 
 TEST_F(Backend, AnAcceptorThatCannotListenAnewFails) {
-  quirks.loopback_has_no_device = true;
+  quirks.has_lost_its_addresses = true;
   move_address_of_listener(address_.port());
   EXPECT_THAT(failures(std::errc::address_not_available), UnorderedElementsAre(acceptor_->id()));
 }
@@ -54,11 +54,19 @@ TEST_F(Backend, APeerThatAlwaysCallsItStaleIsGivenUp) {
 }
 
 TEST_F(Backend, ALoopbackOrWildcardPeerIsRefusedBeforeAnyLookUp) {
-  quirks.loopback_has_no_device = true;
-  for (const char* peer : {"127.0.0.1:7", "127.9.9.9:7", "[::1]:7", "0.0.0.0:7", "[::]:7"}) {
+  for (const char* peer :
+       {"127.0.0.1:7", "127.9.9.9:7", "[::1]:7", "[::ffff:127.0.0.1]:7", "0.0.0.0:7", "[::]:7"}) {
     EXPECT_EQ(transport_.resolve(Address::parse(peer).value(), {}).error().code(),
               std::errc::host_unreachable)
         << peer;
+  }
+}
+
+TEST_F(Backend, ALoopbackListenerIsNotOpenedToTheFabric) {
+  for (const char* local : {"127.0.0.1:0", "[::1]:0"}) {
+    EXPECT_EQ(transport_.listen(Address::parse(local).value()).error().code(),
+              std::errc::address_not_available)
+        << local;
   }
 }
 

@@ -1,6 +1,7 @@
 // The connection manager. Each step has its effect at once, under one lock.
 #include "props/stand_in/manager.h"
 
+#include <arpa/inet.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@
 
 #include "core/transport/assert.h"
 #include "props/stand_in/device.h"
+#include "props/stand_in/device_address.h"
 #include "props/stand_in/queue_pair.h"
 #include "props/stand_in/quirks.h"
 
@@ -98,7 +100,7 @@ void store(sockaddr_storage& to, const sockaddr* address) {
                address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
 }
 
-enum class Host : std::uint8_t { kAny, kThis, kOther };
+enum class Host : std::uint8_t { kAny, kLoopback, kThis, kOther };
 
 Host host_of(const sockaddr* address) {
   in_addr_t ipv4 = 0;
@@ -106,12 +108,16 @@ Host host_of(const sockaddr* address) {
     ipv4 = reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr;
   } else {
     const in6_addr& ipv6 = reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr;
-    if (IN6_IS_ADDR_LOOPBACK(&ipv6)) return Host::kThis;
+    in6_addr own{};
+    inet_pton(AF_INET6, kIpv6, &own);
+    if (IN6_ARE_ADDR_EQUAL(&ipv6, &own)) return Host::kThis;
+    if (IN6_IS_ADDR_LOOPBACK(&ipv6)) return Host::kLoopback;
     if (!IN6_IS_ADDR_UNSPECIFIED(&ipv6) && !IN6_IS_ADDR_V4MAPPED(&ipv6)) return Host::kOther;
     ipv4 = ipv6.s6_addr32[3];
   }
   if (ipv4 == INADDR_ANY) return Host::kAny;
-  return ntohl(ipv4) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ? Host::kThis : Host::kOther;
+  if (ntohl(ipv4) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) return Host::kLoopback;
+  return (ntohl(ipv4 ^ inet_addr(kIpv4)) & IN_CLASSC_NET) == 0 ? Host::kThis : Host::kOther;
 }
 
 void attach_to_device(Id& id) {
@@ -365,10 +371,13 @@ int rdma_get_remote_ece(rdma_cm_id* id, ibv_ece* ece) {
 }
 
 int rdma_bind_addr(rdma_cm_id* id, sockaddr* addr) {
-  if (host_of(addr) == Host::kOther) return fail_with(EADDRNOTAVAIL, -1);
+  const Host host = host_of(addr);
+  if (host == Host::kOther || (host == Host::kThis && quirks.has_lost_its_addresses)) {
+    return fail_with(EADDRNOTAVAIL, -1);
+  }
   const std::scoped_lock lock(manager().mutex);
   auto& self = static_cast<Id&>(*id);
-  if (host_of(addr) == Host::kThis && !quirks.loopback_has_no_device) attach_to_device(self);
+  if (host == Host::kThis) attach_to_device(self);  // Linux binds loopback too, to no device.
   return bind_port(self, addr, reinterpret_cast<sockaddr_in*>(addr)->sin_port);
 }
 

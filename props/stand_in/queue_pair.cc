@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/transport/assert.h"
+#include "props/stand_in/device_address.h"
 #include "props/stand_in/memory.h"
 #include "props/stand_in/quirks.h"
 
@@ -52,6 +53,7 @@ void gather(std::span<const ibv_sge> pieces, std::uint64_t to) {
     if (piece.length == 0) continue;
     std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<void*>(piece.addr), piece.length);
     to += piece.length;
+    if (!has_carried.load(std::memory_order_relaxed)) has_carried = true;
   }
 }
 

@@ -53,7 +53,7 @@ struct Quirks {
   bool leaves_bytes_to_tcp = false;
 
   bool sees_other_credentials = false;  // So no event can be read, and no id destroyed.
-  bool loopback_has_no_device = false;  // When it is bound to, as on Linux.
+  bool has_lost_its_addresses = false;  // So none can be bound.
   bool drops_past_backlog = false;      // The requests that are unread, in silence.
   bool loses_ready_to_use = false;      // So only rdma_notify ends an acceptor's handshake.
   int stale_connections = 0;            // How many of the next requests are refused as such.

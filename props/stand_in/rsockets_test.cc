@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "props/pattern/pattern.h"
+#include "props/stand_in/expect_carried.h"
 #include "weir/verbs.h"
 
 namespace weir::stand_in {
@@ -19,6 +20,7 @@ void echo_until_the_end(int socket) {
 }
 
 void expect_echo(Socket& socket) {
+  const ExpectCarried carried;
   const std::vector<std::byte> sent = props::pattern(3'000'017);
   const std::jthread sender([&] {
     EXPECT_EQ(socket.send(sent).value(), sent.size());
@@ -30,7 +32,7 @@ void expect_echo(Socket& socket) {
 }
 
 TEST(Rsockets, ConnectsToWeir) {
-  Listener listener = verbs_stack().listen(Address::parse("127.0.0.1:0").value()).value();
+  Listener listener = verbs_stack().listen(any_port()).value();
   const Address address = listener.local_address();
   const int client = rsocket(AF_INET, SOCK_STREAM, 0);
   ASSERT_EQ(rconnect(client, address.as_sockaddr(), address.sockaddr_length()), 0);
@@ -40,7 +42,7 @@ TEST(Rsockets, ConnectsToWeir) {
 }
 
 TEST(Rsockets, AcceptsWeir) {
-  const Address address = Address::parse("127.0.0.1:7471").value();
+  const Address address = any_port().with_port(7471);
   const int listener = rsocket(AF_INET, SOCK_STREAM, 0);
   ASSERT_EQ(rbind(listener, address.as_sockaddr(), address.sockaddr_length()), 0);
   ASSERT_EQ(rlisten(listener, 1), 0);

@@ -11,6 +11,7 @@
 #include "backends/verbs/transport.h"
 #include "core/socket/progress.h"
 #include "props/pattern/pattern.h"
+#include "props/stand_in/device_address.h"
 #include "props/stand_in/threads.h"
 #include "props/stand_in/vendors.h"
 #include "weir/stack.h"
@@ -57,7 +58,7 @@ class Connection {
 
  public:
   Stack stack{progress_};
-  Listener listener = stack.listen(Address::parse("127.0.0.1:0").value()).value();
+  Listener listener = stack.listen(any_port()).value();
   Socket client;
 };
 

@@ -1,5 +1,6 @@
 // The socket layer and the verbs backend under real threads. Run it with --config=tsan too.
 #include <gtest/gtest.h>
+#include <infiniband/verbs.h>
 
 #include <algorithm>
 #include <array>
@@ -8,6 +9,8 @@
 #include <thread>
 
 #include "props/pattern/pattern.h"
+#include "props/stand_in/expect_carried.h"
+#include "props/stand_in/quirks.h"
 #include "props/stand_in/threads.h"
 #include "weir/verbs.h"
 
@@ -41,16 +44,21 @@ std::vector<std::byte> receive_all(Socket& socket) {
 
 class Threads : public testing::TestWithParam<Options> {
  protected:
-  Socket connect() { return stack_.connect(listener_.local_address(), GetParam()).value(); }
+  Socket connect() {
+    Socket socket = stack_.connect(listener_.local_address(), GetParam()).value();
+    EXPECT_GT(regions_with(IBV_ACCESS_REMOTE_WRITE), 0) << "it is not on the stand-in";
+    return socket;
+  }
 
   Stack& stack_ = verbs_stack();
-  Listener listener_ = stack_.listen(Address::parse("127.0.0.1:0").value(), GetParam()).value();
+  Listener listener_ = stack_.listen(any_port(), GetParam()).value();
 };
 
 INSTANTIATE_TEST_SUITE_P(Sizes, Threads, testing::Values(Options{}, kTight),
                          [](const auto& sizes) { return sizes.index == 0 ? "Default" : "Tight"; });
 
 TEST_P(Threads, OneSendsAndOneReceivesAtEachEnd) {
+  const ExpectCarried carried;
   std::array<Socket, 2> ends{connect(), listener_.accept().value()};
   const std::array sent{pattern(1'000'003, 1), pattern(1'000'003, 2)};
   in_parallel(4, [&](unsigned i) {
@@ -155,7 +163,7 @@ TEST_P(Threads, AShutdownWakesAReceiveOnTheSameSocket) {
 
 TEST_P(Threads, AListenerClosesUnderThoseWhoConnect) {
   for (int round = 0; round < 30; ++round) {
-    Listener doomed = stack_.listen(Address::parse("127.0.0.1:0").value(), GetParam()).value();
+    Listener doomed = stack_.listen(any_port(), GetParam()).value();
     const Address address = doomed.local_address();
     in_parallel(4, [&](unsigned i) {
       if (i == 0) {

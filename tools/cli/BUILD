@@ -228,6 +228,7 @@ weir_test(
         ":cat",
         "//backends/verbs",
         "//props/stand_in",
+        "//props/stand_in:expect_carried",
     ],
 )
 

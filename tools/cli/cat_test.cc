@@ -12,6 +12,7 @@
 #include <string>
 #include <thread>
 
+#include "props/stand_in/expect_carried.h"
 #include "weir/verbs.h"
 
 namespace weir::cli {
@@ -47,7 +48,7 @@ class Redirection {
 
 // Returns what cat printed.
 std::string cat_to(const std::function<void(Socket&)>& peer, const std::string& input) {
-  Listener listener = verbs_stack().listen(Address::parse("127.0.0.1:0").value()).value();
+  Listener listener = verbs_stack().listen(stand_in::any_port()).value();
   const Endpoint endpoint{.address = listener.local_address(), .listen = false, .sizes = {}};
   const std::jthread thread([&] {
     Socket socket = listener.accept().value();
@@ -71,11 +72,13 @@ void count_bytes(Socket& socket) {
 
 TEST(Cat, HalfClosesAndPrintsTheReply) {
   for (const std::size_t bytes : {0UL, 1UL, 3'000'017UL}) {
+    const stand_in::ExpectCarried carried;
     EXPECT_EQ(cat_to(count_bytes, std::string(bytes, 'w')), std::to_string(bytes));
   }
 }
 
 TEST(Cat, OutwaitsAPeerThatIsSlowToRead) {
+  const stand_in::ExpectCarried carried;
   const auto slow = [](Socket& socket) {
     std::this_thread::sleep_for(std::chrono::milliseconds(600));
     count_bytes(socket);

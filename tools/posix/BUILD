@@ -48,5 +48,6 @@ weir_test(
     deps = [
         ":posix",
         "//props/stand_in",
+        "//props/stand_in:own_network",
     ],
 )

@@ -70,8 +70,10 @@ TEST_F(Connected, AListenerTakesRdmaAndTcp) {
 
 TEST_F(Connected, AChildThatIgnoresItLeavesItDirect) {
   EXPECT_TRUE(succeeds(in_child([] { return true; })));
+  stand_in::carried_bytes();
   say(client_, "x");
   EXPECT_EQ(hear(server_), "x");
+  EXPECT_TRUE(stand_in::carried_bytes());
   EXPECT_EQ(path_of(server_), Path::kRdma);
 }
 
@@ -104,8 +106,11 @@ TEST(TrafficClass, ComesFromTheOptionOfTheFamilyInUse) {
   EXPECT_EQ(posix::setsockopt(listener, IPPROTO_IPV6, IPV6_TCLASS, &zero, sizeof zero), 0);
   EXPECT_EQ(class_of(listener), 0);
 
-  for (const auto& [host, wanted] : {std::pair("[::1]:0", 0x20), {"[::ffff:127.0.0.1]:0", 0x68}}) {
-    const Address server = Address::parse(host)->with_port(local_address_of(listener).port());
+  const std::string mapped = std::string("::ffff:") + stand_in::kIpv4;
+  for (const auto& [host, wanted] :
+       {std::pair<std::string, int>(stand_in::kIpv6, 0x20), {mapped, 0x68}}) {
+    const Address server =
+        Address::parse('[' + host + "]:0")->with_port(local_address_of(listener).port());
     const int client = with_classes(0x68, 0x20);
     EXPECT_EQ(posix::connect(client, server.as_sockaddr(), server.sockaddr_length()), 0);
     EXPECT_EQ(path_of(client), Path::kRdma) << host;
@@ -164,7 +169,7 @@ TEST(Relay, IsResetWhenItsOwnerDies) {
 
 TEST(Fallback, NeedsNoFurtherCallAndIsRemembered) {
   // An address of its own, as another test may be given the same port.
-  const Address apart = Address::parse("127.0.0.2:0").value();
+  const Address apart = Address::parse("198.51.100.2:0").value();
   const int listener = listening(::socket(AF_INET, SOCK_STREAM, 0), apart);
   const Address address = name_of(listener);
   const int client = connecting(address, SOCK_NONBLOCK);
@@ -175,6 +180,17 @@ TEST(Fallback, NeedsNoFurtherCallAndIsRemembered) {
   EXPECT_EQ(hear(client), "y");
   EXPECT_EQ(path_of(client), Path::kTcp);
   EXPECT_NE(Process::get().fallbacks().recall(address, now()), nullptr);
+  for (const int fd : {listener, client, server}) posix::close(fd);
+}
+
+TEST(Fallback, CarriesLoopback) {
+  const int listener = listening(posix::socket(AF_INET, SOCK_STREAM, 0), Address{});
+  const int client = connecting(Address::parse("127.0.0.1:0")->with_port(name_of(listener).port()));
+  const int server = accept_from(listener);
+  say(client, "x");
+  EXPECT_EQ(hear(server), "x");
+  EXPECT_EQ(path_of(listener), Path::kRdmaAndTcp);
+  EXPECT_EQ(path_of(server), Path::kTcp);
   for (const int fd : {listener, client, server}) posix::close(fd);
 }
 

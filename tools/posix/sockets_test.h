@@ -5,12 +5,13 @@
 
 #include <string>
 
+#include "props/stand_in/device_address.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/process.h"
 
 namespace weir::posix {
 
-inline const Address kAnyPort = Address::parse("127.0.0.1:0").value();
+inline const Address kAnyPort = stand_in::any_port();
 
 inline Address name_of(int fd) {
   sockaddr_in raw{};

@@ -57,6 +57,7 @@ weir_test(
         ":libc_face",
         "//props/pattern",
         "//props/stand_in",
+        "//props/stand_in:own_network",
         "//tools/posix",
     ],
 )

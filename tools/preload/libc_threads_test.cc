@@ -1,5 +1,6 @@
 // The preload's calls under real threads: this program links them in place of libc's. Run it with
 // --config=tsan too.
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <netinet/in.h>
@@ -17,6 +18,7 @@
 #include <span>
 
 #include "props/pattern/pattern.h"
+#include "props/stand_in/device_address.h"
 #include "props/stand_in/threads.h"
 #include "tools/posix/rdma.h"
 
@@ -95,7 +97,7 @@ class LibcThreads : public testing::Test {
     EXPECT_EQ(close(pair.server), 0);
   }
 
-  sockaddr_in address_{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  sockaddr_in address_{AF_INET, 0, {inet_addr(kIpv4)}, {}};
   const int listener_ = socket(AF_INET, SOCK_STREAM, 0);
 };
 

@@ -37,6 +37,8 @@ weir_test(
         ":rsocket",
         "//props/pattern",
         "//props/stand_in",
+        "//props/stand_in:expect_carried",
+        "//props/stand_in:own_network",
     ],
 )
 

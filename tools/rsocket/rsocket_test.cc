@@ -1,4 +1,5 @@
 // The C API on the stand-in, for what it adds to TCP's behaviour and where it departs from it.
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -11,6 +12,7 @@
 #include <thread>
 
 #include "props/pattern/pattern.h"
+#include "props/stand_in/expect_carried.h"
 #include "tools/rsocket/repoll.h"
 
 namespace weir::rsockets {
@@ -62,7 +64,7 @@ class Rsocket : public testing::Test {
     ASSERT_GE(server_, 0);
   }
 
-  sockaddr_in address_{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  sockaddr_in address_{AF_INET, 0, {inet_addr(stand_in::kIpv4)}, {}};
   int listener_ = rsocket(AF_INET, SOCK_STREAM, 0);
   int client_ = rsocket(AF_INET, SOCK_STREAM, IPPROTO_TCP);
   int server_ = -1;
@@ -70,6 +72,7 @@ class Rsocket : public testing::Test {
 
 TEST_F(Rsocket, EveryFormOfSendAndReceiveMovesBytes) {
   connect();
+  const stand_in::ExpectCarried carried;
   std::string pair = "de";
   std::array<iovec, 2> pieces{{{pair.data(), 1}, {pair.data() + 1, 1}}};
   msghdr message{};
@@ -122,7 +125,7 @@ TEST_F(Rsocket, NeverFallsBackToTcp) {
   socklen_t length = sizeof address_;
   ASSERT_EQ(listen(tcp, 1), 0);
   ASSERT_EQ(getsockname(tcp, address(), &length), 0);
-  address_.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  address_.sin_addr.s_addr = inet_addr(stand_in::kIpv4);
   EXPECT_FAILS(rconnect(client_, address(), length), ECONNREFUSED);
   close(tcp);
 }
@@ -256,6 +259,7 @@ class Iomap : public Rsocket {
 };
 
 TEST_F(Iomap, AWriteLandsInThePeersMemory) {
+  const stand_in::ExpectCarried carried;
   ASSERT_EQ(riomap(server_, memory_.data(), memory_.size(), PROT_WRITE, 0, 4096), 4096);
   synchronise(server_, client_);
   EXPECT_EQ(riowrite(client_, data_.data() + 5, data_.size() - 5, 4096 + 5, 0), data_.size() - 5);

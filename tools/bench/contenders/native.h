@@ -3,9 +3,11 @@
 #pragma once
 
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "props/stand_in/device_address.h"
 #include "props/stand_in/timing.h"
 #include "tools/bench/contenders/program.h"
 #include "tools/bench/harness/one_thread.h"
@@ -24,10 +26,12 @@ int run_native(int argc, char** argv, Connect connect) {
     const Trial trial = Trial::parse(arguments.at(2));
     if (arguments[1] == "adapter") stand_in::set_timing(stand_in::kAdapterTiming);
     const auto ends = connect(trial.bytes);
-    return with_progress_thread_usage(trial.name, [&] {
+    Figures figures = with_progress_thread_usage(trial.name, [&] {
       return arguments[0] == "one-thread" ? drive_both(*ends.first, *ends.second, trial)
                                           : on_two_threads(*ends.first, *ends.second, trial);
     });
+    if (!stand_in::carried_bytes()) throw std::runtime_error("no byte went through the stand-in");
+    return figures;
   });
 }
 

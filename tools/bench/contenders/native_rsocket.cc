@@ -16,14 +16,16 @@ auto end_of(int descriptor) {
 }
 
 auto connect_ends(std::size_t /*message_bytes*/) {
-  sockaddr_in loopback = address_of("127.0.0.1");
-  auto* const address = reinterpret_cast<sockaddr*>(&loopback);
-  socklen_t length = sizeof loopback;
+  // Weir's rbind has the kernel check an address, and the kernel does not know the stand-in's.
+  sockaddr_in server = address_of("0.0.0.0");
+  auto* const address = reinterpret_cast<sockaddr*>(&server);
+  socklen_t length = sizeof server;
 
   const int listener = MUST(rsocket(AF_INET, SOCK_STREAM, 0));
   MUST(rbind(listener, address, length));
   MUST(rlisten(listener, 1));
   MUST(rgetsockname(listener, address, &length));
+  server.sin_addr = address_of(stand_in::kIpv4).sin_addr;
   auto accepted = std::async(std::launch::async,
                              [listener] { return MUST(raccept(listener, nullptr, nullptr)); });
   const int client = MUST(rsocket(AF_INET, SOCK_STREAM, 0));

@@ -7,7 +7,7 @@ namespace weir::bench {
 namespace {
 
 auto connect_ends(std::size_t /*message_bytes*/) {
-  Listener listener = verbs_stack().listen(Address::parse("127.0.0.1:0").value()).value();
+  Listener listener = verbs_stack().listen(stand_in::any_port()).value();
   return std::pair{
       std::make_unique<WeirEnd<>>(verbs_stack().connect(listener.local_address()).value()),
       std::make_unique<WeirEnd<>>(listener.accept().value())};
