@@ -44,7 +44,10 @@ weir_library(
 
 weir_test(
     name = "protocol_test",
-    srcs = glob(["*_test.cc"]),
+    srcs = glob([
+        "*_test.cc",
+        "*_test.h",
+    ]),
     deps = [":protocol"],
 )
 

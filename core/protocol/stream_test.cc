@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/protocol/shared_ring_test.h"
 #include "core/transport/errors.h"
 
 namespace weir::protocol {
@@ -481,6 +482,84 @@ TEST_F(RecallTest, AReturnOfBuffersThatWereWrittenToIsAViolation) {
 TEST_F(RecallTest, SoIsAReturnThatNobodyAskedFor) {
   deliver(Opcode::kReturn, 0);
   EXPECT_EQ(error(), std::errc::protocol_error);
+}
+
+// The stream has the near rings, and the test plays the peer with the far ones.
+class WriteThroughTest : public StreamTest {
+ protected:
+  WriteThroughTest() {
+    stream_ = Stream({.queues = &queues_,
+                      .completions = &queues_,
+                      .counters = &counters_,
+                      .framing = {false, 64, {}},
+                      .send_depth = 32,
+                      .grant = 1,
+                      .receive_words = {},
+                      .table = {table_, 5},
+                      .shared_region = {0x1000, 1, 8}});
+    stream_.meet(stream_.open().value(), &rings_.near);
+    stream_.start();
+    forget();
+  }
+
+  TwoRings rings_{16};
+};
+
+TEST_F(WriteThroughTest, BytesTakeNoRequestAndOnlyWhatFitsIsAccepted) {
+  ASSERT_TRUE(send("0123456789abcdefXYZ"));
+  EXPECT_EQ(counters_.bytes_sent, 16U);
+  EXPECT_FALSE(stream_.holds_bytes() || stream_.is_writable());
+  EXPECT_EQ(read(rings_.far, 99), "0123456789abcdef");
+  write(rings_.far, "hello");
+  EXPECT_EQ(receive(99), 5U);
+  EXPECT_TRUE(stream_.is_writable());
+  EXPECT_TRUE(queues_.posted.empty());
+}
+
+TEST_F(WriteThroughTest, EachWatchOfThePeersEarnsOneWakeUp) {
+  rings_.far.reader.watch();
+  send_each("abc");
+  EXPECT_EQ(queues_.posted.size(), 1U);
+  write(rings_.far, "0123456789abcdef");
+  rings_.far.writer.watch();
+  receive(1);
+  EXPECT_EQ(queues_.posted.size(), 1U);  // Half a block gives no room.
+  receive(9);
+  EXPECT_EQ(queues_.posted.size(), 2U);
+}
+
+TEST_F(WriteThroughTest, ASendThatFillsTheRingAsksForRoomOnAWatchersBehalf) {
+  stream_.watch();
+  EXPECT_EQ(rings_.fars->cursors.room_watches, 0U);
+  ASSERT_TRUE(send(std::string(17, 'x')));
+  EXPECT_EQ(rings_.fars->cursors.room_watches, 1U);
+}
+
+TEST_F(WriteThroughTest, ADeathIsAnEndBehindAllThatWasWritten) {
+  write(rings_.far, "last");
+  stream_.on_disconnected();
+  EXPECT_TRUE(stream_.status() && stream_.input_ended());
+  EXPECT_EQ(receive(99), 4U);
+}
+
+TEST_F(WriteThroughTest, ADeathThatLeavesBytesUnreadIsAReset) {
+  ASSERT_TRUE(send("x"));
+  stream_.on_disconnected();
+  EXPECT_EQ(error(), std::errc::connection_reset);
+  EXPECT_FALSE(stream_.input_ended());
+}
+
+TEST_F(WriteThroughTest, ABadCursorResets) {
+  rings_.nears->cursors.written = 1000;
+  EXPECT_EQ(receive(99), 0U);
+  EXPECT_EQ(error(), std::errc::protocol_error);
+  EXPECT_EQ(controls(), (std::vector{Control::kReset, Control::kDisconnect}));
+}
+
+TEST_F(WriteThroughTest, RefusedMemoryResets) {
+  rings_.memory.backing = Error(std::errc::not_enough_memory, "none");
+  EXPECT_EQ(send("x").error().code(), std::errc::not_enough_memory);
+  EXPECT_EQ(controls(), (std::vector{Control::kReset, Control::kDisconnect}));
 }
 
 }  // namespace

@@ -80,13 +80,32 @@ weir_library(
 
 weir_test(
     name = "socket_test",
-    srcs = glob([
-        "*_test.cc",
-        "*_test.h",
-    ]),
+    srcs = glob(
+        [
+            "*_test.cc",
+            "*_test.h",
+        ],
+        exclude = [
+            "local_test.cc",
+            "spin_test.cc",
+        ],
+    ),
     deps = [
         ":socket",
         "//backends/sim:cluster",
+    ],
+)
+
+weir_test(
+    name = "local_test",
+    srcs = [
+        "local_test.cc",
+        "spin_test.cc",
+    ],
+    tags = ["threads"],
+    deps = [
+        ":socket",
+        "//props/local:host",
     ],
 )
 

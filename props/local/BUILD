@@ -1,0 +1,50 @@
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_library", "weir_test")
+
+weir_library(
+    name = "pair",
+    testonly = True,
+    srcs = ["pair.cc"],
+    hdrs = ["pair.h"],
+    copts = UNOPTIMISED,
+    visibility = ["//props/parsers:__pkg__"],
+    deps = [
+        "//backends/shm",
+        "//core/protocol",
+    ],
+)
+
+weir_library(
+    name = "raw_peer",
+    testonly = True,
+    srcs = ["raw_peer.cc"],
+    hdrs = ["raw_peer.h"],
+    copts = UNOPTIMISED,
+    visibility = ["//props/parsers:__pkg__"],
+    deps = [
+        "//backends/shm",
+        "//core/protocol",
+    ],
+)
+
+weir_library(
+    name = "host",
+    testonly = True,
+    hdrs = ["host.h"],
+    visibility = ["//core/socket:__pkg__"],
+    deps = [
+        "//backends/linux:runtime",
+        "//backends/shm",
+        "//core/socket",
+        "//props/pattern",
+    ],
+)
+
+weir_test(
+    name = "hostile_test",
+    size = "medium",
+    tags = ["threads"],
+    deps = [
+        ":host",
+        ":raw_peer",
+    ],
+)
