@@ -49,7 +49,11 @@ Result<std::unique_ptr<transport::Region>> QueuePair::allocate(std::size_t bytes
 }
 
 Result<std::span<std::byte>> QueuePair::map(transport::RemoteAddress start, std::size_t bytes) {
-  if (const auto mapped = queues_->peer().at(start, bytes)) return *mapped;
+  const Arena& peer = queues_->peer();
+  auto mapped = peer.at(start, bytes);
+  // A quick peer has closed and freed its regions already. What it sent must still be read.
+  if (!mapped && peer.control().is_stopped != 0) mapped = peer.at(start.address, bytes);
+  if (mapped) return *mapped;
   return kBadPeer;
 }
 

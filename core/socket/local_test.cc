@@ -58,6 +58,27 @@ TEST(Local, AnAbortOrACloseWithBytesUnreadResets) {
   }
 }
 
+TEST(Local, APeerMaySendAndCloseBeforeThisEndHasOpened) {
+  Host quick;
+  Host slow;
+  Listener listener = quick.stack.listen(loopback()).value();
+  const auto hold = [](Host& host) {
+    return static_cast<shm::EventSource&>(host.transport.connection_events()).lock();
+  };
+  // The request waits for the listener, and then the reply for the connector.
+  auto request = hold(quick);
+  Socket client = slow.stack.start_connect(listener.local_address()).value();
+  ASSERT_TRUE(eventually([&] { return client.local_address().port() != 0; }));
+  auto reply = hold(slow);
+  request.unlock();
+  Socket server = listener.accept().value();
+  EXPECT_TRUE(sends(server, 10));
+  quick.progress.finish();
+  reply.unlock();
+  EXPECT_TRUE(receives(client, 10)) << client.status().error().message();
+  EXPECT_EQ(end_of(client), std::errc{});
+}
+
 TEST(Local, ItHasNoMappings) {
   Host host;
   const Listener listener = host.stack.listen(loopback()).value();
