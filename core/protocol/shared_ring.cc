@@ -106,8 +106,8 @@ bool RingWriter::allow(std::uint32_t blocks) {
 void RingWriter::shrink() {
   if (!run_.empty() || taken_bytes_ != unread()) {
     // Each gap between the places in use takes one call.
-    for (std::uint32_t first = 0, place = 0; place <= allowed_; ++place) {
-      if (place < allowed_ && (in_use_ & bit(place)) == 0) continue;
+    for (std::uint32_t first = 0, place = 0; place <= blocks_; ++place) {
+      if (place < blocks_ && (in_use_ & bit(place)) == 0) continue;
       memory_.discard(ring_.subspan(std::size_t{first} * block_bytes_,
                                     std::size_t{place - first} * block_bytes_));
       first = place + 1;
@@ -122,7 +122,9 @@ void RingWriter::shrink() {
   run_ = {};
   backed_ = {};
   taken_bytes_ = unread();
-  allow(std::max(kFirstBlocks, static_cast<std::uint32_t>(std::bit_width(in_use_))));
+  // The last block may stay open for good, and must not keep the budget for all the places below.
+  const bool needs_few = opened_ - released_ <= kFirstBlocks;
+  allow(needs_few ? kFirstBlocks : static_cast<std::uint32_t>(std::bit_width(in_use_)));
   if (most_blocks_ != blocks_) to_peer_.blocks = most_blocks_ = allowed_;
 }
 

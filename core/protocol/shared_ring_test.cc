@@ -46,6 +46,19 @@ TEST(SharedRing, AReaderThatKeepsUpCostsOneBlock) {
   EXPECT_EQ(rings.budget_used, 0U);
 }
 
+TEST(SharedRing, ItGrowsAsFarAsTheBudgetAndShrinksAroundUnreadBytes) {
+  TwoRings rings(Cursors::kRingBytes, 3 * kBlock);
+  EXPECT_EQ(write(rings.near, std::string(9 * kBlock, 'x')), 5 * kBlock);
+  EXPECT_FALSE(rings.near.writer.has_free_block());
+  read(rings.far, 5 * kBlock - 10);
+  ASSERT_TRUE(rings.near.writer.refresh() && rings.near.writer.can_shrink());
+  rings.near.writer.shrink();
+  EXPECT_EQ(rings.memory.discarded_bytes, Cursors::kRingBytes - 10);
+  EXPECT_EQ(rings.budget_used, 0U);
+  EXPECT_FALSE(rings.near.writer.can_shrink());
+  EXPECT_EQ(read(rings.far, kBlock), std::string(10, 'x'));
+}
+
 TEST(SharedRing, ImpossibleCursorsAreRefused) {
   TwoRings rings(16);
   write(rings.near, "abcd");

@@ -79,6 +79,17 @@ TEST(Local, APeerMaySendAndCloseBeforeThisEndHasOpened) {
   EXPECT_EQ(end_of(client), std::errc{});
 }
 
+TEST(Local, AnIdleRingGivesItsBudgetBackOnceItIsRead) {
+  Host host({.buffers = {.idle = 5ms}});
+  auto [client, server] = host.pair();
+  ASSERT_TRUE(sends(client, 1'000'000));
+  std::this_thread::sleep_for(20ms);
+  EXPECT_GT(host.progress.local_ring_bytes(), 800'000U);
+  ASSERT_TRUE(receives(server, 1'000'000));
+  EXPECT_TRUE(eventually([&] { return host.progress.local_ring_bytes() == 0; }));
+  EXPECT_TRUE(sends(client, 1'000'000) && receives(server, 1'000'000));
+}
+
 TEST(Local, ItHasNoMappings) {
   Host host;
   const Listener listener = host.stack.listen(loopback()).value();
