@@ -154,6 +154,9 @@ class RingReader {
   [[nodiscard]] std::size_t unread() const { return written_ - read_; }
   [[nodiscard]] bool is_full() const;
 
+  // Whether the peer got as far as making its RingWriter.
+  [[nodiscard]] bool has_writer() const { return from_peer_.block_bytes.load() != 0; }
+
   // The oldest unread run.
   [[nodiscard]] std::span<const std::byte> readable() const {
     return {next_, std::min(written_, block_end_) - read_};

@@ -181,7 +181,9 @@ void Stream::on_disconnected(Status device_error) {
     // The kernel closes a dead process's TCP socket, or resets it if bytes are unread.
     if (writes_through() && !was_broken && device_error && !acknowledgements_ended_ && status_ &&
         !ending_.is_over()) {
-      on_control(has_peer_left_bytes() ? Control::kReset : Control::kDisconnect);
+      // A peer whose set-up failed has sent no stream, not an empty one.
+      const bool is_clean = !has_peer_left_bytes() && shared_->reader.has_writer();
+      on_control(is_clean ? Control::kDisconnect : Control::kReset);
     }
   }
   if (!device_error) break_device(device_error.error());

@@ -549,6 +549,13 @@ TEST_F(WriteThroughTest, ADeathThatLeavesBytesUnreadIsAReset) {
   EXPECT_FALSE(stream_.input_ended());
 }
 
+TEST_F(WriteThroughTest, APeerThatNeverOpenedItsStreamHasNotEndedIt) {
+  rings_.nears->cursors.block_bytes = 0;
+  stream_.on_disconnected();
+  EXPECT_EQ(error(), std::errc::connection_reset);
+  EXPECT_FALSE(stream_.input_ended());
+}
+
 TEST_F(WriteThroughTest, ABadCursorResets) {
   rings_.nears->cursors.written = 1000;
   EXPECT_EQ(receive(99), 0U);

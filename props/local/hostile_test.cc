@@ -148,6 +148,15 @@ TEST_F(Hostile, SilentConnectorsKeepNobodyOut) {
   EXPECT_FALSE(silent.front().is_accepted());
 }
 
+TEST_F(Hostile, AConnectorThatNeverOpensItsStreamHasNotEndedIt) {
+  Socket victim;
+  {
+    RawPeer peer(port_);
+    victim = admit(peer);
+  }
+  EXPECT_EQ(end_of(victim), std::errc::connection_reset);
+}
+
 TEST_F(Hostile, AScribblerBreaksOnlyItsOwnConnection) {
   std::mt19937_64 random;
   std::vector<std::byte> room(100'000);
