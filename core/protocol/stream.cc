@@ -433,8 +433,10 @@ void Stream::add_what_is_due(Poster& poster, bool wants_signal) {
   is_stalled_ = is_stalled;
 
   while (has_slots()) {
-    const std::optional<Control> control = ending_.next(send_ring_.held() != 0);
+    std::optional<Control> control = ending_.next(send_ring_.held() != 0);
     if (!control) break;
+    // The peer would take a DISCONNECT to mean that what is unread here is lost.
+    if (writes_through() && !ending_.is_closed()) control = Control::kShutdown;
     poster.add({Opcode::kControl, static_cast<std::uint32_t>(*control)}, true);
     ending_.sent(*control);
     last_control_ = send_queue_.last();

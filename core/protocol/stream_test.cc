@@ -556,6 +556,13 @@ TEST_F(WriteThroughTest, APeerThatNeverOpenedItsStreamHasNotEndedIt) {
   EXPECT_FALSE(stream_.input_ended());
 }
 
+TEST_F(WriteThroughTest, AShutdownIsAnsweredWithAShutdown) {
+  arrive(Control::kShutdown);
+  stream_.shut_down();
+  EXPECT_EQ(controls(), std::vector{Control::kShutdown});
+  EXPECT_TRUE(stream_.is_finished());
+}
+
 TEST_F(WriteThroughTest, ABadCursorResets) {
   rings_.nears->cursors.written = 1000;
   EXPECT_EQ(receive(99), 0U);

@@ -58,6 +58,16 @@ TEST(Local, AnAbortOrACloseWithBytesUnreadResets) {
   }
 }
 
+TEST(Local, TheSecondShutdownIsNoCloseThoughBytesAreUnread) {
+  Host host;
+  auto [client, server] = host.pair();
+  ASSERT_TRUE(sends(client, 10) && client.shutdown(Shutdown::kSend));
+  ASSERT_TRUE(server.shutdown(Shutdown::kSend));
+  EXPECT_EQ(end_of(client), std::errc{});
+  EXPECT_TRUE(client.status() && client.drain());
+  EXPECT_TRUE(receives(server, 10));
+}
+
 TEST(Local, APeerMaySendAndCloseBeforeThisEndHasOpened) {
   Host quick;
   Host slow;
