@@ -152,6 +152,7 @@ Socket::Received Socket::receive() {
       if (!received.arena && Arena::is_file(number)) {
         received.arena = descriptors_->adopt(number);
       } else {
+        hang_up();  // Each costs a thread, so the peer may send no more.
         close_apart(number);
       }
     }

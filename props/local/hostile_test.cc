@@ -132,6 +132,34 @@ TEST_F(Hostile, ARingOutsideTheArenaIsNotMapped) {
   }
 }
 
+TEST_F(Hostile, ALingeringSocketHoldsUpNoTask) {
+  for (const bool is_established : {false, true}) {
+    const LingeringSocket lingering;
+    RawPeer peer(port_);
+    const Socket victim = is_established ? admit(peer) : Socket();
+    transport::EventSource& source =
+        is_established ? host_.transport.completion_events() : host_.transport.connection_events();
+    // The victim must be the last to close it.
+    auto unread = static_cast<shm::EventSource&>(source).lock();
+    EXPECT_TRUE(peer.send(peer.hello(), lingering.number));
+    close(lingering.number);
+    unread.unlock();
+    EXPECT_FALSE(peer.is_accepted());
+    EXPECT_TRUE(honest_pair_works());
+    EXPECT_TRUE(host_.connect(listener_).first.status());
+  }
+}
+
+TEST_F(Hostile, DescriptorsInPlaceOfRingsEndTheConnection) {
+  RawPeer peer(port_);
+  Socket victim = admit(peer);
+  const std::vector<int> descriptors(20, STDERR_FILENO);
+  EXPECT_TRUE(peer.send(kRing, descriptors));
+  victim.set_receive_timeout(30s);
+  EXPECT_EQ(end_of(victim), std::errc::connection_reset);
+  EXPECT_FALSE(peer.send(kRing, descriptors));
+}
+
 TEST_F(Hostile, EndlessRingsStarveNobody) {
   RawPeer peer(port_);
   const Socket victim = admit(peer);
