@@ -40,11 +40,45 @@ weir_library(
 )
 
 weir_test(
+    name = "model_test",
+    size = "medium",
+    deps = [
+        ":pair",
+        "//props:property",
+        "//props/pattern",
+        "//props/scenario",
+        "//tools/bazel:rapidcheck",
+    ],
+)
+
+weir_test(
     name = "hostile_test",
     size = "medium",
     tags = ["threads"],
     deps = [
         ":host",
         ":raw_peer",
+    ],
+)
+
+weir_test(
+    name = "process_test",
+    size = "medium",
+    tags = ["threads"],
+    deps = [
+        ":host",
+        "//backends/linux:child",
+        "//backends/verbs",
+    ],
+)
+
+weir_test(
+    name = "cost_test",
+    size = "medium",
+    # A sanitizer has a heap, system calls and an address space of its own.
+    tags = ["no-sanitizer"],
+    deps = [
+        ":host",
+        "//backends/linux:child",
     ],
 )

@@ -38,6 +38,14 @@ weir_fuzz_test(
 )
 
 weir_fuzz_test(
+    name = "shared_memory_fuzz",
+    deps = [
+        "//props/local:pair",
+        "//props/local:raw_peer",
+    ],
+)
+
+weir_fuzz_test(
     name = "units_fuzz",
     deps = ["//core/settings:units"],
 )
