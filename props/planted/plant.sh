@@ -7,6 +7,7 @@
 #   Bug: what is wrong
 #   Kind: a number from the table of faults in docs/testing.md, or a few words
 #   Needs: a foreign peer     if two Weirs cannot show it
+#   Needs: shared memory      if only a stream that writes through can
 #   File: the file of the edits that follow
 #   - text that occurs exactly once in that file
 #   + what replaces it, if anything
