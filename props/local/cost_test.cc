@@ -87,7 +87,7 @@ int system_calls(const std::function<void()>& also) {
           }
         };
         for (int round = 0; round < 2; ++round) {
-          // Set-up's last events may still hold a lock, which a call would sleep for.
+          // The control task wakes for a new timer, and holds a lock that a call would sleep for.
           std::this_thread::sleep_for(200ms);
           if (round == 1) syscall(kBoundaryMark, 0);
           for (int i = 0; i < 2000; ++i) {
@@ -108,10 +108,10 @@ int system_calls(const std::function<void()>& also) {
     __ptrace_syscall_info call{};
     ptrace(PTRACE_GET_SYSCALL_INFO, child.pid(), sizeof call, &call);
     if (call.op != PTRACE_SYSCALL_INFO_ENTRY || call.entry.nr == SYS_clock_gettime) continue;
-    if (call.entry.nr == SYS_exit_group) break;
+    if (call.entry.nr == SYS_exit_group) return call.entry.args[0] == 0 ? calls : -1;
     if (calls >= 0 || call.entry.nr == kBoundaryMark) ++calls;
   }
-  return calls;
+  return -1;
 }
 
 TEST(Busy, APairWhoseCallsNeverWaitMakesNoSystemCall) {

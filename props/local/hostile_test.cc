@@ -1,6 +1,7 @@
-// A connector that means harm may break its own connection, and nothing else.
+// A peer that means harm may break its own connection, and nothing else.
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -183,6 +184,29 @@ TEST_F(Hostile, AConnectorThatNeverOpensItsStreamHasNotEndedIt) {
     victim = admit(peer);
   }
   EXPECT_EQ(end_of(victim), std::errc::connection_reset);
+}
+
+TEST_F(Hostile, AListenerThatIsSilentOrAnswersBadlyFailsTheConnect) {
+  shm::Descriptors descriptors;
+  const shm::Socket port = shm::Socket::bind(descriptors, 0).value();
+  ASSERT_EQ(listen(port.number(), 8), 0);
+  const shm::Descriptor arena = shm::Arena::make_file(descriptors).value();
+  const shm::Descriptor unsealed = descriptors.adopt(memory_file(shm::Arena::kBytes, 0));
+  const shm::Descriptor none;
+  const protocol::Greeting greeting{
+      .credit = 1, .table = {.length = 2}, .first_buffer = {4096, 1, 4096}};
+
+  // The good arena has no window for the ring that the greeting names.
+  for (const shm::Descriptor* file : {&arena, &unsealed, &none}) {
+    Socket victim = host_.stack.start_connect(loopback(port.port())).value();
+    pollfd caller{port.number(), POLLIN, 0};
+    ASSERT_EQ(poll(&caller, 1, -1), 1);
+    shm::Socket socket(descriptors, descriptors.adopt(accept(port.number(), nullptr, nullptr)));
+    ASSERT_TRUE(socket.send({shm::Hello::Kind::kAccept, greeting.encode()}, *file));
+    EXPECT_EQ(end_of(victim), std::errc::protocol_error);
+  }
+  EXPECT_EQ(host_.stack.connect(loopback(port.port()), {}, 10ms).error().code(),
+            std::errc::timed_out);
 }
 
 TEST_F(Hostile, AScribblerBreaksOnlyItsOwnConnection) {
