@@ -81,9 +81,12 @@ TEST(Local, APeerMaySendAndCloseBeforeThisEndHasOpened) {
   ASSERT_TRUE(eventually([&] { return client.local_address().port() != 0; }));
   auto reply = hold(slow);
   request.unlock();
-  Socket server = listener.accept().value();
-  EXPECT_TRUE(sends(server, 10));
-  quick.progress.finish();
+  // On a thread that holds no lock, or the two would be taken in both orders.
+  std::jthread([&] {
+    Socket server = listener.accept().value();
+    EXPECT_TRUE(sends(server, 10));
+    quick.progress.finish();
+  }).join();
   reply.unlock();
   EXPECT_TRUE(receives(client, 10)) << client.status().error().message();
   EXPECT_EQ(end_of(client), std::errc{});
