@@ -19,11 +19,15 @@ weir_library(
     ),
     hdrs = _INTERFACE,
     linkopts = ["-ldl"],
-    visibility = ["//tools:__subpackages__"],
+    visibility = [
+        "//props/differential:__pkg__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         "//backends/linux:lost_bytes",
         "//backends/linux:runtime",
         "//backends/linux/status",
+        "//backends/shm",
         "//backends/verbs:transport",
         "//core/settings",
         "//core/socket",

@@ -27,16 +27,6 @@ Address from_raw(const Raw& given) {
 
 }  // namespace
 
-Address unmapped(const Address& address) {
-  if (!address.is_ipv6()) return address;
-  const auto v6 = raw<sockaddr_in6>(address);
-  if (!IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) return address;
-  sockaddr_in v4{};
-  v4.sin_family = AF_INET;
-  std::memcpy(&v4.sin_addr, &v6.sin6_addr.s6_addr[kMappedOffset], sizeof v4.sin_addr);
-  return from_raw(v4).with_port(address.port());
-}
-
 Address in_family(const Address& address, int family) {
   if (family != AF_INET6) return unmapped(address);
   if (address.is_ipv6()) {

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "core/transport/loopback.h"
 #include "weir/address.h"
 
 namespace weir::posix {
@@ -13,7 +14,7 @@ struct Ends {
 };
 
 // RDMA takes ::ffff:192.0.2.1 only as 192.0.2.1, and an IPv6 socket shows it only the first way.
-Address unmapped(const Address& address);
+using transport::unmapped;
 Address in_family(const Address& address, int family);
 
 // The kernel's answer, or Address{}.

@@ -38,10 +38,17 @@ int kernel_wait(int set, std::span<epoll_event> events, Duration timeout, const 
 
 int Epoll::wait(int set, std::span<epoll_event> events, Duration timeout, const sigset_t* mask) {
   const Interruptions interruptions;
-  for (Patience patience(timeout);; patience.update()) {
+  Patience patience(timeout);
+  for (bool is_first = true;; is_first = false, patience.turn()) {
     if (has_inner_sets_) refresh_inner_sets();
     const int count = wait_once(set, events, patience, mask, interruptions);
+    if (count > 0) patience.succeeded();
     if (count > 0 || patience.has_run_out()) return count;
+    if (is_first && uses_shared_memory()) {
+      const BrieflyInside inside;
+      const std::scoped_lock lock(mutex_);
+      for (const Item* item : active_) item->file->begin_wait(patience);
+    }
     if (count == 0 && !interruptions.any_outside(mask)) continue;
 
     const BrieflyInside inside;

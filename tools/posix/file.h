@@ -11,6 +11,8 @@
 
 namespace weir::posix {
 
+class Patience;
+
 // Who knows whether a file is ready.
 enum class Side : std::uint8_t { kKernel, kWeir, kBoth, kClosed };
 
@@ -48,6 +50,9 @@ class File : public sockets::Watcher, public std::enable_shared_from_this<File> 
   virtual void use() {}
 
   virtual View look(Look how) = 0;
+
+  // A call has found it not ready, and begins to wait.
+  virtual void begin_wait(Patience& /*patience*/) {}
 
   // Its last number is closed, and no call is using it.
   virtual void close() = 0;

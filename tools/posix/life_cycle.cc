@@ -35,11 +35,13 @@ void before_fork() {
   Process::get().service().step_mutex().lock();
   for (const table::Reference& file : current_fork->files) file->mutex().lock();
   Process::get().transport().before_fork();
+  Process::get().loopback().before_fork();
   table::before_fork();
 }
 
 void after_fork_in_parent() {
   table::after_fork_in_parent();
+  Process::get().loopback().after_fork_in_parent();
   Process::get().transport().after_fork_in_parent();
   for (const table::Reference& file : current_fork->files) file->mutex().unlock();
   Process::get().service().step_mutex().unlock();
@@ -48,6 +50,7 @@ void after_fork_in_parent() {
 
 void after_fork_in_child() {
   Process::get().progress().abandon();
+  Process::get().loopback().after_fork_in_child();
   Process::start_afresh();
   table::after_fork_in_child(current_fork->files);
   for (table::Reference& file : current_fork->files) file.release();

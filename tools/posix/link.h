@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "backends/linux/status/description.h"
 #include "core/socket/connection.h"
 #include "tools/posix/file.h"
 #include "tools/posix/pieces.h"
@@ -61,6 +62,15 @@ class Link {
   bool output_is_shut_ = false;
   std::uint64_t short_sends_ = 0;
 };
+
+inline status::Path path_of(const sockets::Connection& connection) {
+  return connection.is_local() ? status::Path::kSharedMemory : status::Path::kRdma;
+}
+
+// For the log.
+inline const char* medium_of(const sockets::Connection& connection) {
+  return connection.is_local() ? "shared memory" : "RDMA";
+}
 
 // Reads up to `bytes` that have arrived, and drops them.
 Result<std::size_t> discard(sockets::Connection& connection, std::size_t bytes);

@@ -3,6 +3,9 @@
 
 #include <poll.h>
 
+#include <array>
+
+#include "backends/linux/status/directory.h"
 #include "core/settings/log.h"
 #include "tools/posix/process.h"
 #include "tools/posix/relay.h"
@@ -126,7 +129,9 @@ Status Listener::take_door() {
   if (!port) return port.error();
   door_ = std::move(*port);
   terms_.address = terms_.address.with_port(door_->local_address().port());
-  settings::log("{} listens on RDMA", terms_.address);
+  constexpr std::array kMedia{"RDMA", "shared memory", "RDMA and shared memory"};
+  settings::log("{} listens on {}", terms_.address,
+                kMedia.at(static_cast<std::size_t>(door_->medium())));
   publish(nullptr);
   socket_->wake();
   return {};
@@ -142,6 +147,7 @@ void Listener::give_up(Error error) {
 void Listener::publish(const char* reason) {
   const status::Path path = reason != nullptr  ? status::Path::kTcp
                             : terms_.takes_tcp ? status::Path::kRdmaAndTcp
+                            : door_            ? status::Directory::path_of(door_->medium())
                                                : status::Path::kRdma;
   entry_.publish({.descriptor = terms_.descriptor,
                   .state = status::State::kListening,

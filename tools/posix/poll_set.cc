@@ -56,7 +56,7 @@ int PollSet::wait(Patience& patience, const sigset_t* mask) {
   });
   pthread_testcancel();
   const Interruptions interruptions;
-  for (;; patience.update()) {
+  for (bool is_first = true;; is_first = false, patience.turn()) {
     const bool will_sleep = !patience.should_spin() && !patience.has_run_out();
     if (will_sleep && !bell_ && !members_.empty()) hang_bell();
     const Scan found = scan(will_sleep);
@@ -74,7 +74,11 @@ int PollSet::wait(Patience& patience, const sigset_t* mask) {
       this_thread.poll_pace.note_quiet_look(patience.now(), found.any_is_ready);
       if (sleeps || result != 0) this_thread.poll_pace.start_over();
     }
-    if (const int count = merge(); count != 0 || patience.has_run_out()) return count;
+    const int count = merge();
+    if (count != 0) patience.succeeded();
+    if (count != 0 || patience.has_run_out()) return count;
+    if (!is_first) continue;
+    for (const Member& member : members_) member.file->begin_wait(patience);
   }
 }
 

@@ -11,6 +11,7 @@
 #include "core/settings/log.h"
 #include "core/settings/settings.h"
 #include "tools/posix/life_cycle.h"
+#include "tools/posix/rdma.h"
 #include "tools/posix/signals.h"
 #include "tools/posix/table.h"
 
@@ -21,6 +22,7 @@ constinit std::atomic<Process*> current = nullptr;
 constinit std::atomic<int> threads = 0;
 constinit std::atomic<Time> last_thread_end = Time{};
 constinit std::atomic<pid_t> without_rdma = 0;  // Not inherited.
+constinit std::atomic<bool> shares_memory = false;
 
 constexpr Error kCredentialsDiffer{
     std::errc::permission_denied,
@@ -49,6 +51,10 @@ bool may_accelerate() {
   }
   return kMay;
 }
+
+void use_shared_memory() { shares_memory = true; }
+
+bool uses_shared_memory() { return shares_memory; }
 
 Duration spin_time() { return settings::current().spin.value_or(os::suitable_spin()); }
 
@@ -104,8 +110,13 @@ class Process::Runtime final : public transport::Runtime {
 Process::Rdma::Rdma(transport::Runtime& runtime)
     : transport(settings::current().uses_post_send ? verbs::PostPath::kPostSend
                                                    : verbs::PostPath::kBest),
-      progress(transport, runtime, {.spin = spin_time()}) {
+      progress(in_use(), runtime, {.spin = spin_time()}) {
   transport.place_descriptors_with(place_descriptor);
+}
+
+std::vector<transport::Transport*> Process::Rdma::in_use() {
+  if (uses_shared_memory()) return {&transport, &loopback};
+  return {&transport};
 }
 
 Process::Process()

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "backends/shm/transport.h"
 #include "backends/verbs/transport.h"
 #include "core/socket/progress.h"
 #include "tools/posix/fallbacks.h"
@@ -16,6 +17,9 @@ namespace weir::posix {
 // Whether there is any point in tracking TCP sockets. Without an RDMA device there is none, unless
 // the user asked for errors.
 bool may_accelerate();
+
+// See use_shared_memory().
+bool uses_shared_memory();
 
 // How long a call polls before it sleeps.
 Duration spin_time();
@@ -48,6 +52,7 @@ class Process {
   void close_devices();
 
   verbs::Transport& transport() { return rdma_->transport; }
+  shm::Transport& loopback() { return rdma_->loopback; }
   sockets::Progress& progress() { return rdma_->progress; }
   Service& service() { return service_; }
   Fallbacks& fallbacks() { return fallbacks_; }
@@ -68,7 +73,10 @@ class Process {
   struct Rdma {
     explicit Rdma(transport::Runtime& runtime);
 
+    std::vector<transport::Transport*> in_use();
+
     verbs::Transport transport;
+    shm::Transport loopback;
     sockets::Progress progress;
   };
 

@@ -13,6 +13,10 @@ namespace weir::posix {
 // False where the preload leaves everything to the kernel, as on a host with no RDMA device.
 bool may_have_sockets();
 
+// Has shared memory carry this process's loopback connections, in RDMA's place. It must come before
+// the first socket or epoll set.
+void use_shared_memory();
+
 // Whether the descriptor is one of Weir's sockets or epoll sets.
 bool is_weirs(int fd);
 

@@ -95,6 +95,13 @@ View Socket::look_locked(Look how) {
   return {.events = has_arrival ? POLLIN | POLLRDNORM : 0U, .input_edge = edge};
 }
 
+void Socket::begin_wait(Patience& patience) {
+  if (!uses_shared_memory()) return;
+  const BrieflyInside inside;
+  const std::scoped_lock lock(mutex_);
+  if (link_ && link_->connection()) patience.consult(link_->connection());
+}
+
 void Socket::wake() {
   changes_.add();
   File::wake();
@@ -193,7 +200,7 @@ void Socket::publish(status::State state, status::Path path, const char* reason)
 }
 
 void Socket::establish(std::shared_ptr<sockets::Connection> connection) {
-  publish(status::State::kConnected, status::Path::kRdma);
+  publish(status::State::kConnected, path_of(*connection));
   connection->report_to(entry_.gauges());
   if (options_.keep_alive != kForever) connection->keep_alive(options_.keep_alive);
   link_.emplace(std::move(connection));

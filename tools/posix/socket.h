@@ -51,6 +51,7 @@ class Socket final : public File {
   [[nodiscard]] Side side() const override;
   void use() override;
   View look(Look how) override;
+  void begin_wait(Patience& patience) override;
   void wake() override;
   void close() override;
 

@@ -157,7 +157,7 @@ Answer Socket::start_connect(int fd, const sockaddr* address, socklen_t length) 
     return kAskKernel;
   }
   owes_connect_result_ = true;
-  publish(status::State::kConnecting, status::Path::kRdma);
+  publish(status::State::kConnecting, path_of(*dial_->connection));
   enter(Stage::kDialing);
   return 0;
 }
@@ -216,7 +216,9 @@ void Socket::advance_dial() {
     if (set_up.outcome) {
       dial_.reset();
       ends_.local = in_family(connection->local_address(), family_);
-      settings::log("connected to {} by RDMA", ends_.peer);
+      if (unmapped(ends_.peer).is_wildcard())
+        ends_.peer = in_family(connection->peer_address(), family_);
+      settings::log("connected to {} by {}", ends_.peer, medium_of(*connection));
       return establish(connection);
     }
 

@@ -164,7 +164,8 @@ int Socket::accept_by_rdma(int flags, Address& peer) {
   }
 
   peer = arrival->ends.peer;
-  settings::log("accepted {} by RDMA{}", peer, arrival->relayed ? ", relayed" : "");
+  settings::log("accepted {} by {}", peer,
+                arrival->relayed ? "RDMA, relayed" : medium_of(*arrival->connection));
   // A fork cannot come between, as it needs this socket's mutex.
   if (arrival->relayed) {
     libc::dup3(*arrival->relayed, fd, flags & SOCK_CLOEXEC);

@@ -71,7 +71,9 @@ Answer Socket::wait_and_retry(Duration timeout, const Pieces* progress,
     return progress != nullptr ? static_cast<ssize_t>(progress->done()) : 0;
   };
   Interruptions interruptions;
-  for (Patience patience(timeout);; patience.update()) {
+  Patience patience(timeout);
+  begin_wait(patience);
+  for (;; patience.turn()) {
     const ssize_t moved_before = moved();
     const std::uint32_t seen = changes_.count();
     Time wake_by = patience.deadline();
@@ -82,7 +84,10 @@ Answer Socket::wait_and_retry(Duration timeout, const Pieces* progress,
       if (stage_ == Stage::kClosed) break;
       sleeps |= stage_ != Stage::kLinked;
       if (sleeps) look_locked({.will_sleep = true});
-      if (const Answer answer = attempt(); answer != -EAGAIN) return answer;
+      if (const Answer answer = attempt(); answer != -EAGAIN) {
+        patience.succeeded();
+        return answer;
+      }
       if (dial_) wake_by = std::min(wake_by, dial_->deadline);
     }
     if (patience.has_run_out()) return moved() != 0 ? moved() : -EAGAIN;

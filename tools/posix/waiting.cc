@@ -37,7 +37,32 @@ Duration Patience::remaining() const {
   return deadline_ == kNever ? kForever : std::max(deadline_ - now_, Duration::zero());
 }
 
-void Patience::spin_again() { spin_end_ = sockets::deadline_after(now_, spin_time()); }
+void Patience::spin_again() {
+  succeeded();
+  spin_end_ = spin_ ? kNever : sockets::deadline_after(now_, spin_time());
+}
+
+void Patience::consult(std::shared_ptr<sockets::Endpoint> endpoint) {
+  sockets::SpinAccount* const account = endpoint->begin_wait();
+  if (account == nullptr) return;
+  if (!spin_) {
+    account_holder_ = std::move(endpoint);
+    spin_.emplace(Process::get().progress().runtime(), spin_time(), now_);
+    if (should_spin()) spin_end_ = kNever;
+  }
+  spin_->consult(account);
+}
+
+void Patience::turn() {
+  update();
+  if (spin_ && should_spin() && !has_run_out() && !spin_->turn(now_)) stop_spinning();
+}
+
+void Patience::succeeded() {
+  if (!spin_) return;
+  if (spin_->yields()) update();
+  spin_->succeeded(now_);
+}
 
 void Changes::add() {
   ++count_;

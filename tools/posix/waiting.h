@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "core/socket/endpoint.h"
+#include "core/socket/spin.h"
 #include "core/transport/runtime.h"
 #include "tools/posix/own_descriptor.h"
 
@@ -41,10 +42,22 @@ class Patience {
   void spin_again();
   void stop_spinning() { spin_end_ = now_; }
 
+  // For each endpoint that is waited for, once a poll has found nothing. If a peer is on this host,
+  // sockets::Spin decides from then on how long to spin, and what to do between polls.
+  void consult(std::shared_ptr<sockets::Endpoint> endpoint);
+
+  // Between two polls. It includes update().
+  void turn();
+
+  // A poll has found something.
+  void succeeded();
+
  private:
   Time now_;
   Time deadline_;
   Time spin_end_{};
+  std::shared_ptr<sockets::Endpoint> account_holder_;  // Another thread may close its socket.
+  std::optional<sockets::Spin> spin_;
 };
 
 // A count of changes that threads can sleep on.

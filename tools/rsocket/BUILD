@@ -35,9 +35,23 @@ weir_test(
     name = "rsocket_test",
     deps = [
         ":rsocket",
+        "//backends/linux/status",
         "//props/pattern",
         "//props/stand_in",
         "//props/stand_in:expect_carried",
+        "//props/stand_in:own_network",
+    ],
+)
+
+weir_test(
+    name = "loopback_test",
+    # A forked child starts threads, and the sanitizers' allocator may be locked in it.
+    tags = ["no-sanitizer"],
+    deps = [
+        ":rsocket",
+        "//backends/linux:child",
+        "//backends/linux/status",
+        "//props/pattern",
         "//props/stand_in:own_network",
     ],
 )

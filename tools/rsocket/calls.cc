@@ -36,6 +36,7 @@ int rsocket(int domain, int type, int protocol) {
       (protocol != 0 && protocol != IPPROTO_TCP)) {
     return fail(ENOTSUP);
   }
+  posix::use_shared_memory();
   return posix::socket(domain, type, protocol, posix::Paths::kRdmaOnly);
 }
 
@@ -138,6 +139,7 @@ int rselect(int nfds, fd_set* readfds, fd_set* writefds, fd_set* exceptfds, time
 }
 
 int repoll_create(int flags) {
+  posix::use_shared_memory();
   // Some pass a size, as to epoll_create().
   return flags < 0 ? fail(EINVAL)
                    : posix::epoll_create1(flags & EPOLL_CLOEXEC, posix::Paths::kRdmaOnly);

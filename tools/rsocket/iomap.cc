@@ -4,9 +4,11 @@
 #include <rdma/rsocket.h>
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <vector>
 
+#include "core/settings/log.h"
 #include "core/socket/blocking.h"
 #include "tools/rsocket/conventions.h"
 
@@ -42,6 +44,15 @@ bool remove_local_mapping(const LocalMappings::Mapping& mapping) {
   return true;
 }
 
+// An errno alone would not tell that the address is the cause.
+int fail_to_map(Error error) {
+  static std::atomic_flag has_warned;
+  if (error.code() == std::errc::operation_not_supported && !has_warned.test_and_set()) {
+    settings::warn(error.message());
+  }
+  return fail(error);
+}
+
 }  // namespace
 
 void forget_local_mappings(int socket) {
@@ -67,7 +78,7 @@ off_t riomap(int socket, void* buf, size_t len, int prot, int /*flags*/, off_t o
   if (!connection) return fail(connection.error());
   const Status status = sockets::blocking::map(**connection, {static_cast<std::byte*>(buf), len},
                                                static_cast<std::uint64_t>(offset));
-  return status ? offset : fail(status.error());
+  return status ? offset : fail_to_map(status.error());
 }
 
 int riounmap(int socket, void* buf, size_t len) {
@@ -83,7 +94,7 @@ size_t riowrite(int socket, const void* buf, size_t count, off_t offset, int fla
   const Result<std::size_t> bytes = sockets::blocking::write_mapped(
       **connection, {static_cast<const std::byte*>(buf), count}, static_cast<std::uint64_t>(offset),
       {.dont_wait = (flags & MSG_DONTWAIT) != 0});
-  return bytes ? *bytes : static_cast<size_t>(fail(bytes.error()));
+  return bytes ? *bytes : static_cast<size_t>(fail_to_map(bytes.error()));
 }
 
 }  // extern "C"

@@ -8,9 +8,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <optional>
 #include <string>
 #include <thread>
 
+#include "backends/linux/status/listing.h"
 #include "props/pattern/pattern.h"
 #include "props/stand_in/expect_carried.h"
 #include "tools/rsocket/repoll.h"
@@ -128,6 +130,41 @@ TEST_F(Rsocket, NeverFallsBackToTcp) {
   address_.sin_addr.s_addr = inet_addr(stand_in::kIpv4);
   EXPECT_FAILS(rconnect(client_, address(), length), ECONNREFUSED);
   close(tcp);
+}
+
+TEST_F(Rsocket, AWildcardListenerTakesRdmaAndLoopback) {
+  const int wildcard = rsocket(AF_INET, SOCK_STREAM, 0);
+  socklen_t length = sizeof address_;
+  ASSERT_EQ(rlisten(wildcard, 1), 0);
+  ASSERT_EQ(rgetsockname(wildcard, address(), &length), 0);
+  const auto path_of = [](int socket) {
+    std::optional<status::Path> path;
+    for (const status::Line& line : status::list_sockets()) {
+      if (line.pid == getpid() && line.socket.descriptor == socket) path = line.socket.path;
+    }
+    return path;
+  };
+  EXPECT_EQ(path_of(wildcard), status::Path::kRdmaAndSharedMemory);
+
+  for (const auto& [host, path] : {std::pair("127.0.0.1", status::Path::kSharedMemory),
+                                   {stand_in::kIpv4, status::Path::kRdma}}) {
+    address_.sin_addr.s_addr = inet_addr(host);
+    const int client = rsocket(AF_INET, SOCK_STREAM, 0);
+    ASSERT_EQ(rconnect(client, address(), length), 0);
+    const int server = raccept(wildcard, nullptr, nullptr);
+    ASSERT_EQ(rsend(client, "a", 1, 0), 1);
+    EXPECT_EQ(receive(server, 1), "a");
+    EXPECT_EQ(path_of(server), path) << host;
+    for (const int socket : {client, server}) rclose(socket);
+  }
+  rclose(wildcard);
+}
+
+TEST_F(Rsocket, ALoopbackAddressAndAnAdaptersDoNotMix) {
+  ASSERT_EQ(rlisten(listener_, 1), 0);
+  const sockaddr_in loopback{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  ASSERT_EQ(rbind(client_, reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback), 0);
+  EXPECT_FAILS(rconnect(client_, address(), sizeof address_), EADDRNOTAVAIL);
 }
 
 TEST_F(Rsocket, ConnectsWithoutWaiting) {

@@ -21,12 +21,12 @@ class Directory final : public transport::Directory {
         Description{.path = path_of(medium), .local = local, .peer = peer});
   }
 
- private:
   static Path path_of(transport::Medium medium) {
     if (medium == transport::Medium::kBoth) return Path::kRdmaAndSharedMemory;
     return medium == transport::Medium::kRdma ? Path::kRdma : Path::kSharedMemory;
   }
 
+ private:
   class Published final : public Line {
    public:
     explicit Published(const Description& description) { entry_.publish(description); }
