@@ -35,6 +35,19 @@ weir_binary(
     deps = ["//props/stand_in"],
 )
 
+weir_binary(
+    name = "libshared-memory.so",
+    testonly = True,
+    srcs = ["on_shared_memory.cc"],
+    additional_linker_inputs = ["//tools/preload:exports.lds"],
+    linkopts = ["-Wl,--version-script=$(location //tools/preload:exports.lds)"],
+    linkshared = True,
+    deps = [
+        "//tools/posix",
+        "//tools/preload:libc_face",
+    ],
+)
+
 # Every case finishes on the kernel's TCP, and makes the same record twice.
 sh_test(
     name = "repeats_test",
@@ -79,6 +92,24 @@ sh_test(
         ":libstand-in.so",
         "//props/stand_in:in_own_network",
         "//tools/preload:libweir-preload.so",
+    ],
+    tags = NO_SANITIZER,
+)
+
+sh_test(
+    name = "shared_memory_test",
+    srcs = ["shared_memory_test.sh"],
+    args = [
+        "$(location //props/stand_in:in_own_network)",
+        "$(location suite_test.sh) $(location compare) $(location :cases)",
+        "--preload $(location :libshared-memory.so)",
+    ],
+    data = [
+        "compare",
+        "suite_test.sh",
+        ":cases",
+        ":libshared-memory.so",
+        "//props/stand_in:in_own_network",
     ],
     tags = NO_SANITIZER,
 )

@@ -5,6 +5,8 @@ package(default_visibility = [
     "//tools:__subpackages__",
 ])
 
+exports_files(["exports.lds"])
+
 # A program that links this has libc's socket calls replaced, as if it were preloaded.
 weir_library(
     name = "libc_face",
