@@ -314,11 +314,27 @@ TEST_F(Process, TheKernelKeepsEveryRequestForAStoppedServerWhateverItsBacklog) {
   }));
 }
 
-TEST_F(Process, LoopbackGetsAPlainErrorAndOpensNothingToTheFabric) {
-  for (const char* loopback : {"127.0.0.1:7471", "[::1]:7471"}) {
-    EXPECT_EQ(stack.listen(address(loopback)).error().code(), std::errc::address_not_available);
-    EXPECT_THAT(stack.connect(address(loopback)).error().message(), HasSubstr("no RDMA route"));
+TEST_F(Process, LoopbackPinsNothingAndOpensNothingToTheFabric) {
+  for (const auto& [loopback, adapter] :
+       {std::pair("127.0.0.1:7471", "192.0.2.1:7471"), {"[::1]:7471", "[2001:db8::1]:7471"}}) {
+    listener = stack.listen(address(loopback)).value();
+    Pair pair{stack.connect(address(loopback)).value(), accept()};
+    EXPECT_TRUE(carries_bytes(pair.client, pair.server));
+    EXPECT_TRUE(eventually(pins_no_memory));
+    EXPECT_EQ(stack.connect(address(adapter)).error().code(), std::errc::connection_refused);
+    listener.close();
   }
+}
+
+TEST_F(Process, AWildcardListenerTakesRdmaAndLoopback) {
+  listener = stack.listen(Address{}).value();
+  const std::uint16_t port = listener.local_address().port();
+  Pair local{stack.connect(address("127.0.0.1:0").with_port(port)).value(), accept()};
+  EXPECT_TRUE(eventually(pins_no_memory));
+  Pair remote{stack.connect(target.with_port(port)).value(), accept()};
+  EXPECT_FALSE(pins_no_memory());
+  EXPECT_TRUE(carries_bytes(local.client, local.server, 1));
+  EXPECT_TRUE(carries_bytes(remote.client, remote.server, 2));
 }
 
 TEST_F(Process, ALowLockedMemoryLimitFailsOneSocketAndNamesTheCure) {

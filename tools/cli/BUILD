@@ -103,6 +103,7 @@ weir_library(
         ":progress_bar",
         ":simulated_pair",
         "//core/settings:units",
+        "//core/transport",
         "//tools/bazel:fmt",
         "//tools/bench/harness:weir_bench",
     ],
@@ -219,7 +220,10 @@ weir_library(
 weir_test(
     name = "weir_test",
     data = [":weir"],
-    deps = ["//props/testing:shell"],
+    deps = [
+        "//props/stand_in:own_network",
+        "//props/testing:shell",
+    ],
 )
 
 weir_test(
@@ -229,6 +233,20 @@ weir_test(
         "//backends/verbs",
         "//props/stand_in",
         "//props/stand_in:expect_carried",
+    ],
+)
+
+weir_test(
+    name = "loopback_test",
+    size = "medium",
+    data = [
+        ":weir",
+        "//tools/example:shout_verbs",
+    ],
+    tags = ["no-sandbox"],  # In the sandbox, root cannot become another user.
+    deps = [
+        "//props/stand_in:own_network",
+        "//props/testing:shell",
     ],
 )
 

@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "core/settings/units.h"
+#include "core/transport/loopback.h"
 #include "tools/cli/progress_bar.h"
 
 namespace weir::cli {
@@ -61,7 +62,8 @@ std::vector<Address> addresses_of_this_host() {
 }
 
 Listener listen_on_this_host(Stack& stack, const Options& sizes) {
-  // The wildcard fails only for a cause that no address would cure, such as no device at all.
+  if (!has_device(stack)) return stack.listen(Address::parse("127.0.0.1:0").value(), sizes).value();
+  // The wildcard fails only for a cause that no address would cure, such as a lack of permission.
   stack.listen(Address(), sizes).value();
   for (const Address& address : addresses_of_this_host()) {
     if (Result<Listener> listener = stack.listen(address, sizes)) return std::move(*listener);
@@ -87,8 +89,10 @@ BenchReport bench_simulated(const BenchPlan& plan, const PairSettings& settings)
 
 BenchReport bench_peer(const BenchPlan& plan, Stack& stack, const Endpoint& server) {
   Socket socket = establish(stack, server);
+  const char* const medium =
+      transport::is_loopback(socket.peer_address()) ? ", through shared memory" : "";
   return {.backend = "verbs",
-          .setting = "this process and the one at " + server.address.to_string(),
+          .setting = "this process and the one at " + server.address.to_string() + medium,
           .measurements = run(plan, stack, socket)};
 }
 
@@ -109,8 +113,10 @@ BenchReport bench_this_host(const BenchPlan& plan, Stack& stack, const Options& 
     Socket owned = std::move(accepted);
     bench::serve(owned);
   });
+  const char* const medium = transport::is_loopback(address) ? "shared memory at " : "";
   return {.backend = "verbs",
-          .setting = "two threads of this process, through " + address.to_string(),
+          .setting =
+              fmt::format("two threads of this process, through {}{}", medium, address.to_string()),
           .measurements = run(plan, stack, socket)};
 }
 

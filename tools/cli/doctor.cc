@@ -122,6 +122,14 @@ Finding judge_manager(int error) {
           fmt::format("run 'modprobe rdma_ucm'; {}", kPassDevices)};
 }
 
+// RDMA does not need it, so a failure is only a warning.
+Finding judge_loopback(const Status& transfer) {
+  if (!transfer) return from_message(Verdict::kWarning, "loopback", "", transfer.error().message());
+  return {Verdict::kOk, "loopback",
+          fmt::format("{} went through shared memory at 127.0.0.1, and arrived intact",
+                      units::format_size(Survey::kTransferBytes))};
+}
+
 Finding judge_locked_memory(std::optional<std::uint64_t> limit) {
   if (!limit) return {Verdict::kOk, "locked memory", "no limit"};
   const std::string text = "limited to " + units::format_size(*limit) + " a process";
@@ -146,8 +154,9 @@ Diagnosis diagnose(const Survey& survey) {
   Findings findings;
   if (survey.devices.empty()) {
     findings.push_back({Verdict::kProblem, "device",
-                        "no RDMA device found, so programs under 'weir run' use TCP",
-                        "load the adapter's driver; or, to try Weir without one, run 'modprobe "
+                        "no RDMA device found, so Weir serves loopback alone, and programs under "
+                        "'weir run' use TCP",
+                        "load the adapter's driver; or, to try RDMA without one, run 'modprobe "
                         "rdma_rxe' and 'rdma link add rxe0 type rxe netdev INTERFACE'"});
   } else {
     findings.push_back(judge_manager(survey.manager_error));
@@ -170,6 +179,7 @@ Diagnosis diagnose(const Survey& survey) {
     }
   }
 
+  findings.push_back(judge_loopback(survey.loopback_transfer));
   findings.push_back(judge_locked_memory(survey.locked_memory_limit));
   findings.push_back(survey.preload_library
                          ? Finding{Verdict::kOk, "preload", *survey.preload_library}

@@ -20,6 +20,12 @@ T require(Result<T> result, const char* action, const Address& address) {
 
 }  // namespace
 
+// No host has this reserved address, so the attempt opens no port. Only its error tells.
+bool has_device(Stack& stack) {
+  const Address nowhere = Address::parse("240.0.0.1:0").value();
+  return stack.listen(nowhere).error().code() != std::errc::no_such_device;
+}
+
 Socket establish(Stack& stack, const Endpoint& endpoint) {
   const Address& address = endpoint.address;
   if (!endpoint.listen) {
@@ -30,6 +36,11 @@ Socket establish(Stack& stack, const Endpoint& endpoint) {
       require(stack.listen(address, endpoint.sizes, endpoint.fabric, 1), "listen on", address);
   if (address.port() == 0) {
     fmt::print(stderr, "weir: listening on {}\n", listener.local_address().to_string());
+  }
+  if (address.is_wildcard() && !has_device(stack)) {
+    fmt::print(stderr,
+               "weir: no RDMA device found, so {} takes only loopback clients; see 'weir doctor'\n",
+               listener.local_address().to_string());
   }
   return require(listener.accept(), "accept on", address);
 }

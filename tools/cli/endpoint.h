@@ -12,6 +12,9 @@ struct Endpoint {
   FabricOptions fabric{};
 };
 
+// Whether the host has an RDMA device, or only loopback.
+bool has_device(Stack& stack);
+
 // Connects, or accepts one connection and frees the port. Throws a line that names the address.
 Socket establish(Stack& stack, const Endpoint& endpoint);
 

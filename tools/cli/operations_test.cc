@@ -323,6 +323,12 @@ TEST_F(Doctor, WarnsOfLittleLockedMemory) {
   expect_only(Verdict::kWarning, "locked memory", "ulimit -l");
 }
 
+TEST_F(Doctor, OnlyWarnsOfAFailureOnLoopback) {
+  survey_.loopback_transfer =
+      Error(std::errc::too_many_files_open, "none is left; raise the limit");
+  expect_only(Verdict::kWarning, "loopback", "raise the limit");
+}
+
 TEST_F(Doctor, GivesTheCureOfAFailedTransfer) {
   port().transfer = Status(transport::kLockedMemoryLimit);
   expect_only(Verdict::kProblem, "transfer", "ulimit -l");

@@ -14,7 +14,7 @@ using status::Path;
 using status::State;
 
 constexpr std::array kStates{"listening", "connecting", "connected"};
-constexpr std::array kPaths{"rdma", "relayed", "tcp", "rdma+tcp"};
+constexpr std::array kPaths{"rdma", "relayed", "tcp", "rdma+tcp", "shm", "rdma+shm"};
 
 struct Column {
   const char* title;
@@ -48,13 +48,25 @@ bool has_peer(const Line& line) { return line.socket.state != State::kListening;
 bool has_bytes(const Line& line) {
   return line.socket.state == State::kConnected && line.has_figures;
 }
-bool has_credits(const Line& line) { return has_bytes(line) && line.socket.path != Path::kTcp; }
+bool has_credits(const Line& line) {
+  return has_bytes(line) && line.socket.path != Path::kTcp &&
+         line.socket.path != Path::kSharedMemory;
+}
+
+// A wildcard would take RDMA clients too, if it could.
+std::string reason_of(const Line& line) {
+  const status::Description& socket = line.socket;
+  const bool lacks_rdma =
+      !has_peer(line) && socket.path == Path::kSharedMemory && socket.local.is_wildcard();
+  return lacks_rdma ? "loopback only: no RDMA device" : socket.reason;
+}
 
 Row row_of(const Line& line) {
   const auto number = [](bool applies, std::uint64_t value) {
     return applies ? std::to_string(value) : "-";
   };
   const status::Description& socket = line.socket;
+  const std::string reason = reason_of(line);
   return {line.program,
           fmt::format("{}/{}", line.pid,
                       socket.descriptor < 0 ? "-" : std::to_string(socket.descriptor)),
@@ -67,7 +79,7 @@ Row row_of(const Line& line) {
           number(has_bytes(line), line.bytes_sent),
           number(has_credits(line), line.credits),
           number(has_credits(line), line.credit_stalls),
-          path_of(line) + (socket.reason.empty() ? "" : " (" + socket.reason + ')')};
+          path_of(line) + (reason.empty() ? "" : " (" + reason + ')')};
 }
 
 }  // namespace
@@ -102,11 +114,12 @@ std::string as_json(const std::vector<Line>& sockets) {
   Json connections = Json::array();
   for (const Line& line : sockets) {
     const status::Description& socket = line.socket;
+    const std::string reason = reason_of(line);
     Json item{{"program", line.program},
               {"pid", line.pid},
               {"descriptor", socket.descriptor},
               {"path", path_of(line)},
-              {"reason", if_so(!socket.reason.empty(), socket.reason)},
+              {"reason", if_so(!reason.empty(), reason)},
               {"local", socket.local.to_string()}};
     if (has_peer(line)) {
       item.update({{"peer", socket.peer.to_string()},

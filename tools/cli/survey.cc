@@ -174,6 +174,8 @@ Survey survey_this_host() {
   }
   survey.traffic_class = chosen.fabric.traffic_class;
 
+  survey.loopback_transfer =
+      try_transfer(verbs_stack(), Address::parse("127.0.0.1:0").value(), chosen);
   assign_addresses(survey.devices);
   for (Survey::Device& device : survey.devices) {
     for (Survey::Port& port : device.ports) {

@@ -39,6 +39,7 @@ struct Survey {
   std::optional<std::string> preload_library{};
   std::vector<std::string> bad_settings{};
   std::optional<std::uint8_t> traffic_class{};  // The setting.
+  Status loopback_transfer{};
 };
 
 // It sends only to this host's own addresses.

@@ -111,9 +111,9 @@ TEST_F(Weir, RefusesBadUsage) {
 
 TEST_F(Weir, SaysWhenThereIsNoDevice) {
   if (fs::exists("/dev/infiniband")) GTEST_SKIP() << "This host has an RDMA device.";
-  fails("weir cat 127.0.0.1:7471", 1, "no RDMA device found");
-  fails("weir cat --listen 127.0.0.1:7471", 1, "no RDMA device found");
-  fails("weir bench --backend verbs", 1, "no RDMA device found");
+  fails("weir cat 198.51.100.1:7471", 1, "no RDMA device found");
+  fails("weir cat --listen 198.51.100.1:7471", 1, "no RDMA device found");
+  fails("weir bench --backend verbs 198.51.100.1:7471", 1, "no RDMA device found");
 }
 
 TEST_F(Weir, CopiesFilesOfAnyLengthWithAnySizes) {

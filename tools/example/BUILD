@@ -19,6 +19,7 @@ weir_binary(
 weir_binary(
     name = "shout_verbs",
     srcs = ["verbs_main.cc"],
+    visibility = ["//tools/cli:__pkg__"],
     deps = [
         ":shout",
         "//backends/verbs",

@@ -1,4 +1,4 @@
-// The example on real adapters.
+// The example on real adapters, or with none on 127.0.0.1.
 #include <exception>
 #include <iostream>
 

@@ -36,10 +36,9 @@ TEST(BothBackends, ExceptionsKeepTheirTypesAcrossALibrary) {
   EXPECT_THROW(world.run(), weir::Deadlock);
 }
 
-TEST(BothBackends, TheRealStackListensOrSaysThatThereIsNoDevice) {
+TEST(BothBackends, TheRealStackListensWithOrWithoutADevice) {
   const auto listener = weir::verbs_stack().listen(weir::Address{});
-  EXPECT_TRUE(listener || listener.error().code() == std::errc::no_such_device)
-      << listener.error().message();
+  EXPECT_TRUE(listener) << listener.error().message();
 }
 
 }  // namespace

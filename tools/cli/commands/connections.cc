@@ -14,12 +14,13 @@ namespace {
 constexpr const char* kCatExamples = R"(  weir cat --listen 0.0.0.0:7471 </dev/null >received.tar
   tar c folder | weir cat 192.0.2.1:7471
   weir cat '[2001:db8::1]:7471' --rcvbuf 1M <request >reply
+  weir cat 127.0.0.1:7471 <file        Loopback goes through shared memory, and needs no device
 
-The peer may use Weir or rsockets. It ends when both its input and the peer's stream have ended,
+An RDMA peer may use Weir or rsockets. It ends when both its input and the peer's stream have ended,
 with status 0 only if nothing was lost.)";
 
 constexpr const char* kBenchExamples = R"(  weir bench --backend sim
-  weir bench --backend verbs                          Both ends on this host
+  weir bench --backend verbs                          Both ends on this host, on loopback if it has no device
   weir bench --backend verbs --listen 0.0.0.0:7471    On one host, and on another:
   weir bench --backend verbs 192.0.2.1:7471 --test latency --size 64,4k
 
@@ -92,8 +93,8 @@ void run(const Bench& bench, bool json) {
 }  // namespace
 
 void add_cat(Command weir) {
-  const Command command =
-      weir.subcommand("cat", "Join standard input and output to a peer over RDMA");
+  const Command command = weir.subcommand(
+      "cat", "Join standard input and output to a peer, over RDMA or shared memory");
   command.examples(kCatExamples);
   auto& endpoint = command.make<Endpoint>();
   auto& address = command.make<std::optional<Address>>();
@@ -121,7 +122,9 @@ void add_bench(Command weir) {
   const auto store_backend = [&](const std::string& text) {
     bench.simulated = choose(text, {"sim", "verbs"}) == "sim";
   };
-  command.option("--backend", "sim|verbs", store_backend, "The modeled adapter, or a real one")
+  command
+      .option("--backend", "sim|verbs", store_backend,
+              "The modeled adapter, or this host's adapters and shared memory")
       .required();
   add_address(command, bench.address);
   command.flag("-l,--listen", bench.listen, "Answer one client there");
