@@ -116,7 +116,10 @@ void QueuePair::stop_watching() {
 void QueuePair::on_ready(std::vector<Event>& events) {
   if (stage_ == Stage::kEstablished) {
     device_.connection_events.forget(socket_.number());
-    events.push_back({EventKind::kDisconnected, info_.id});
+    const Status status = queues_->doorbell_error();
+    events.push_back({.kind = status ? EventKind::kDisconnected : EventKind::kFailed,
+                      .endpoint = info_.id,
+                      .error = status});
   } else if (std::optional<Event> outcome = read_reply()) {
     if (!outcome->error) stop_watching();
     events.push_back(std::move(*outcome));

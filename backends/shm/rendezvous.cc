@@ -169,13 +169,16 @@ Socket::Received Socket::receive() {
 
 // By syscall(), because a program's thread comes here, and send() is a cancellation point. If the
 // socket is full, the peer has rings enough.
-void Socket::ring() {
+Status Socket::ring() {
   const char ring = 0;
   const int saved = errno;
+  Status status;
   if (syscall(SYS_sendto, *descriptor_, &ring, 1, kQuietly, nullptr, 0) < 0 && errno != EAGAIN) {
+    if (errno != EPIPE && errno != ECONNRESET) status = failure(errno);
     hang_up();
   }
   errno = saved;
+  return status;
 }
 
 void Socket::hang_up() { shutdown(*descriptor_, SHUT_RDWR); }

@@ -65,8 +65,9 @@ class Socket {
   Status send(const Hello& hello, const Descriptor& arena = {});
   Received receive();
 
-  // If that fails it hangs up, since a lost ring would leave the peer asleep for good.
-  void ring();
+  // If that fails it hangs up, since a lost ring would leave the peer asleep for good. It is
+  // no error that the peer has gone.
+  Status ring();
 
   void hang_up();
 

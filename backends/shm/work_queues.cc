@@ -41,6 +41,11 @@ void WorkQueues::stop() {
   enter_error_state();
 }
 
+Status WorkQueues::doorbell_error() const {
+  const auto lock = completions_.lock();
+  return doorbell_error_;
+}
+
 void WorkQueues::advance() {
   if (is_stopped_) return;
   take_arrivals();
@@ -131,7 +136,8 @@ bool WorkQueues::peer_has_receive() {
 
 void WorkQueues::ring_doorbell() {
   const std::uint32_t armings = peer_->control().armings;
-  if (std::exchange(peers_armings_answered_, armings) != armings) socket_.ring();
+  if (std::exchange(peers_armings_answered_, armings) == armings) return;
+  if (const Status rung = socket_.ring(); !rung) doorbell_error_ = rung;
 }
 
 // The receive queue.

@@ -37,6 +37,9 @@ class WorkQueues final : public transport::WorkQueues {
   // Enters the error state.
   void stop();
 
+  // Why this end hung up, if it could not wake its peer.
+  [[nodiscard]] Status doorbell_error() const;
+
   // These are for the completion queue, which holds its lock.
   void advance();
   void ask_for_doorbell() { arena_.control().armings = ++armings_; }
@@ -73,6 +76,7 @@ class WorkQueues final : public transport::WorkQueues {
   const std::uint32_t number_;
   std::optional<Arena> peer_;
   bool is_stopped_ = false;
+  Status doorbell_error_;
 
   Fifo<Request> requests_;  // Those that have yet to run.
   const std::uint32_t inline_bytes_;

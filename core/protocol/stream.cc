@@ -176,6 +176,8 @@ void Stream::probe() {
 void Stream::on_disconnected(Status device_error) {
   if (link_ != Link::kDown) {
     const bool was_broken = std::exchange(link_, Link::kDown) == Link::kBroken;
+    // Ahead of the flushed receives, which would blame the peer.
+    if (writes_through() && !device_error) break_device(device_error.error());
     reap();
     if (writes_through()) take_cursors();
     // The kernel closes a dead process's TCP socket, or resets it if bytes are unread.

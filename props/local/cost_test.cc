@@ -1,8 +1,11 @@
 // What a loopback connection takes of its process, and what happens when that is not to be had.
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -190,6 +193,25 @@ TEST(Scarcity, ALimitOnFileSizesFailsOneSocketAndRaisesNoSignal) {
   expect_clear_failures(
       RLIMIT_FSIZE, [] { return rlim_t{1'000'000}; }, shm::Arena::kBytes,
       std::errc::not_enough_memory, "ulimit -f");
+}
+
+TEST(Scarcity, AnEndThatCannotWakeItsPeerFailsAndSeesNoCleanEnd) {
+  Host host;
+  std::pair<Socket, Socket> ends = host.pair();
+  std::jthread([&] {
+    // The kernel has no buffer for this one thread's sendto().
+    std::array<sock_filter, 4> filter{
+        {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sendto, 0, 1),
+         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOBUFS),
+         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+    const sock_fprog program{filter.size(), filter.data()};
+    ASSERT_TRUE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+    EXPECT_TRUE(ends.first.shutdown(Shutdown::kSend));
+  }).join();
+  ends.first.set_receive_timeout(30s);
+  EXPECT_EQ(end_of(ends.first), std::errc::not_enough_memory);
 }
 
 }  // namespace
