@@ -42,13 +42,35 @@ weir_library(
     ],
 )
 
+weir_library(
+    name = "switch",
+    srcs = [
+        "input_switch.cc",
+        "output_switch.cc",
+        "switch_errors.h",
+    ],
+    hdrs = [
+        "input_switch.h",
+        "output_switch.h",
+        "switch_notices.h",
+    ],
+    visibility = ["//props:__subpackages__"],
+    deps = [
+        "//core/transport:assert",
+        "//core/transport:values",
+    ],
+)
+
 weir_test(
     name = "protocol_test",
     srcs = glob([
         "*_test.cc",
         "*_test.h",
     ]),
-    deps = [":protocol"],
+    deps = [
+        ":protocol",
+        ":switch",
+    ],
 )
 
 filegroup(

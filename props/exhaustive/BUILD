@@ -1,6 +1,12 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 weir_library(
+    name = "tables",
+    testonly = True,
+    hdrs = ["tables.h"],
+)
+
+weir_library(
     name = "search",
     testonly = True,
     srcs = [
@@ -13,7 +19,6 @@ weir_library(
         "rules.cc",
         "rules.h",
         "search.cc",
-        "tables.h",
     ],
     hdrs = [
         "bounds.h",
@@ -21,6 +26,7 @@ weir_library(
         "search.h",
     ],
     deps = [
+        ":tables",
         "//core/protocol",
         "//core/transport",
         "//core/transport:assert",
@@ -33,9 +39,36 @@ weir_test(
     deps = [":search"],
 )
 
+weir_library(
+    name = "switch_search",
+    testonly = True,
+    srcs = [
+        "switch_search.cc",
+        "switch_world.cc",
+    ],
+    hdrs = [
+        "switch_search.h",
+        "switch_world.h",
+    ],
+    deps = [
+        ":tables",
+        "//core/protocol:switch",
+        "//tools/bazel:gtest",
+    ],
+)
+
+weir_test(
+    name = "switch_test",
+    size = "medium",
+    deps = [":switch_search"],
+)
+
 weir_test(
     name = "deep_test",
     size = "large",
     tags = ["manual"],
-    deps = [":search"],
+    deps = [
+        ":search",
+        ":switch_search",
+    ],
 )

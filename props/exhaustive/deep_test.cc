@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "props/exhaustive/expect.h"
+#include "props/exhaustive/switch_search.h"
 
 namespace weir::props::exhaustive {
 namespace {
@@ -47,6 +48,15 @@ TEST(Deep, RecallsByAnEndThatShutsDown) {
                            .is_tended = true};
   const Bounds bounds{.ends = {sender, receiver}, .acknowledges_late = false};
   EXPECT_TRUE(expect_no_violation(bounds).has_returned_buffers);
+}
+
+TEST(Deep, TheSwitchOnRdmaWithEveryMishapAtOnce) {
+  expect_sound_switches({.bytes = 2,
+                         .link_may_fail = true,
+                         .sender_may_be_killed = true,
+                         .sender_has_forked = true,
+                         .reader_may_leave = true,
+                         .reader_has_forked = true});
 }
 
 }  // namespace

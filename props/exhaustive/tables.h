@@ -34,6 +34,8 @@ class Queue {
     return first;
   }
 
+  bool operator==(const Queue&) const = default;
+
   void truncate(std::size_t size) {
     while (size_ > size) items_[--size_] = {};
   }

@@ -8,6 +8,7 @@
 #   Kind: a number from the table of faults in docs/testing.md, or a few words
 #   Needs: a foreign peer     if two Weirs cannot show it
 #   Needs: shared memory      if only a stream that writes through can
+#   Needs: a bypass           if it is in the switch
 #   File: the file of the edits that follow
 #   - text that occurs exactly once in that file
 #   + what replaces it, if anything
