@@ -75,11 +75,12 @@ bool Regions::holds(transport::LocalBuffer buffer) const {
   });
 }
 
-// The peer may keep its mapping for long, and should not keep these pages with it.
+// A peer that has yet to hear of the end may still write there, and counts on the pages it backed.
 void Regions::free(std::size_t slot) {
   const std::scoped_lock lock(mutex_);
   arena_.control().windows[slot].key = 0;
-  discard_pages(std::exchange(extents_[slot], {}).pages);
+  const Extent extent = std::exchange(extents_[slot], {});
+  if (arena_.control().is_stopped == 0) discard_pages(extent.pages);
 }
 
 }  // namespace weir::shm

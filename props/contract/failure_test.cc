@@ -123,6 +123,16 @@ TEST_P(Contract, SharedMemoryMapsWhatAWriteCouldReachAndGivesBackWholePages) {
   EXPECT_TRUE(server.get(0, kRegionBytes) == expected);
 }
 
+TEST_P(Contract, SharedMemoryThatWasBackedStaysWhenItsOwnerEnds) {
+  connect();
+  SharedMemory* const shared = client.pair->shared_memory();
+  if (shared == nullptr) GTEST_SKIP() << "the peer's memory cannot be mapped";
+  const std::span<std::byte> mapped = shared->map(server.remote(0), kRegionBytes).value();
+  std::ranges::copy(pattern(kRegionBytes), mapped.begin());
+  server.destroy();
+  EXPECT_TRUE(std::ranges::equal(mapped, pattern(kRegionBytes)));
+}
+
 TEST_P(Contract, NoOtherPeerCanWriteARegionAndTryingHarmsOnlyItself) {
   connect();
   End other_client(client_host);
