@@ -42,7 +42,9 @@ class CompletionRing {
   void on_event_taken() { ++arm_sequence_; }
 
  private:
-  [[nodiscard]] std::uint32_t entries() const { return ring_.size() / sizeof(mlx5::Cqe); }
+  [[nodiscard]] std::uint32_t entries() const {
+    return static_cast<std::uint32_t>(ring_.size() / sizeof(mlx5::Cqe));
+  }
   [[nodiscard]] std::byte* slot(std::uint32_t count) const;
   [[nodiscard]] bool is_written(std::uint32_t count) const;
   void purge(std::uint32_t qpn, std::uint32_t end);
