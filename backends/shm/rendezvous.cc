@@ -76,7 +76,8 @@ Result<Socket> Socket::bind(Descriptors& descriptors, std::uint16_t port) {
   if (port >= kFirstUnprivilegedPort) return kPortInUse;
 
   // Any user can take any name. One who does so must not keep root off the port's other transports.
-  return Socket(descriptors, std::move(*opened)).connect(port) ? kPortInUse : kPortIsSquatted;
+  Socket probe(descriptors, std::move(*opened));
+  return probe.connect(port) ? kPortInUse : kPortIsSquatted;
 }
 
 // The kernel would close on this thread the descriptors of whatever is left unread. With

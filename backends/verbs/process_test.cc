@@ -28,7 +28,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using Data = std::vector<std::byte>;
-using testing::HasSubstr;
 
 constexpr Duration kPatience = 60s;
 

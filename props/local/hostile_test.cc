@@ -125,7 +125,7 @@ TEST_F(Hostile, ARingOutsideTheArenaIsNotMapped) {
     protocol::Greeting greeting = protocol::Greeting::decode(hello.private_data).value();
     greeting.first_buffer.address = address;
     std::ranges::copy(greeting.encode(), hello.private_data.begin());
-    auto& control = *reinterpret_cast<shm::ControlPage*>(peer.arena(0));
+    auto& control = *reinterpret_cast<shm::ControlPage*>(peer.arena(false));
     control.windows[0].offset = static_cast<std::uint32_t>(address);
     control.is_stopped = 1;
     EXPECT_TRUE(peer.send(hello, peer.file()) && peer.is_accepted());
@@ -220,8 +220,8 @@ TEST_F(Hostile, AScribblerBreaksOnlyItsOwnConnection) {
     victim.set_receive_timeout(200us);
     // Half the rounds spare the queue pair and keep the cursors plausible, so that they last.
     const bool is_subtle = round % 2 == 0;
-    auto& cursors = *reinterpret_cast<protocol::Cursors*>(peer.arena(1) + shm::page_bytes());
-    auto& sent = *reinterpret_cast<protocol::Cursors*>(peer.arena(0) + shm::page_bytes());
+    auto& cursors = *reinterpret_cast<protocol::Cursors*>(peer.arena(true) + shm::page_bytes());
+    auto& sent = *reinterpret_cast<protocol::Cursors*>(peer.arena(false) + shm::page_bytes());
     const std::jthread scribbler(
         [&, dice = std::mt19937_64(random())](const std::stop_token& stop) mutable {
           while (!stop.stop_requested()) {
@@ -236,7 +236,7 @@ TEST_F(Hostile, AScribblerBreaksOnlyItsOwnConnection) {
             }
             if (dice() % 64 != 0) continue;
             if (!is_subtle)
-              forge(peer.arena(1), static_cast<std::uint32_t>(dice()) & 0xe0000003, 0);
+              forge(peer.arena(true), static_cast<std::uint32_t>(dice()) & 0xe0000003, 0);
             madvise(peer.arena(dice() % 2) + 2 * shm::page_bytes(), 1 << 20, MADV_REMOVE);
             peer.send(kRing);
           }

@@ -1,5 +1,5 @@
 // Two processes on this host, and one connection between them.
-// Arguments: weir|tcp|unix|rings two-cores|one-core TRIAL
+// Arguments: weir|tcp|unix|rings two-cores|one-core|busy-core TRIAL
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -7,6 +7,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "backends/linux/child.h"
 #include "tools/bench/contenders/bare_rings.h"
@@ -68,13 +69,20 @@ void pin(const cpu_set_t& allowed, int nth) {
   throw std::runtime_error("this needs two processors; allow it more with taskset");
 }
 
+void stay_busy() {
+  for (Clock clock;;) clock.now();
+}
+
 Figures run(const std::vector<std::string>& arguments) {
   const std::string& name = arguments.at(0);
-  const bool is_one_core = arguments.at(1) == "one-core";
+  const bool is_one_core = arguments.at(1) != "two-cores";
   const Trial trial = Trial::parse(arguments.at(2));
   cpu_set_t allowed{};
   MUST(sched_getaffinity(0, sizeof allowed, &allowed));
   pin(allowed, 0);
+
+  std::optional<os::Child> rival;
+  if (arguments.at(1) == "busy-core") rival.emplace(stay_busy, os::Streams{});
 
   const Open open = name == "weir"   ? weir()
                     : name == "tcp"  ? tcp()
