@@ -6,6 +6,8 @@ set -euo pipefail
 left_out=(
   # These need the fallback.
   listen.clients_past_the_backlog_get_in_later passing.listener_goes_to_another_process
+  # So does this, for the moment between the parent's exit and the child's taking of the port.
+  fork.listener_survives_daemonising
   # What a send accepted is with the peer at once, so nothing is ever unsent.
   descriptor.counts_unsent_bytes ending.linger_runs_out_and_loses_nothing
   # These need what only the preload does, and it has no shared memory: to hide descriptors from the

@@ -3,7 +3,9 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
+#include <thread>
 
 #include "props/pattern/pattern.h"
 #include "props/stand_in/expect_carried.h"
@@ -49,9 +51,21 @@ void* aligned_alloc(std::size_t alignment, std::size_t size) {
 namespace weir::stand_in {
 namespace {
 
+// Weir's threads allocate on their first turns, and as they take down the last test's connections.
+// So it is warm only once they have had the time for that, and for a tick, and have fallen quiet.
+template <typename Work>
+void warm_up(Work work) {
+  for (int round = 0; round < 20; ++round) {
+    const std::uint64_t before = allocations;
+    for (int i = 0; i < 200; ++i) work();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    if (round != 0 && allocations == before) return;
+  }
+}
+
 template <typename Work>
 std::uint64_t allocations_in(Work work) {
-  for (int i = 0; i < 200; ++i) work();
+  warm_up(work);
   const std::uint64_t before = allocations;
   for (int i = 0; i < 2000; ++i) work();
   return allocations - before;
