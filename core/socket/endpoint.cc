@@ -5,7 +5,9 @@
 namespace weir::sockets {
 
 Endpoint::Endpoint(const Progress& progress)
-    : mutex_(progress.runtime().make_mutex()), is_abandoned_(progress.abandoned_flag()) {}
+    : mutex_(progress.runtime().make_mutex()), is_abandoned_(progress.abandoned_flag()) {
+  watchers_.reserve(2);  // So that a reader and a writer can sleep with no allocation.
+}
 
 void Endpoint::add_watcher(Watcher& watcher) {
   const Lock lock = locked();

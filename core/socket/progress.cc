@@ -44,6 +44,7 @@ Progress::Progress(std::vector<Transport*> transports, transport::Runtime& runti
       emptied_(runtime.make_condition()),
       is_in_use_(transports_.size()) {
   WEIR_ASSERT(!transports_.empty());
+  woken_.reserve(4);  // So that waking a few connections at once allocates nothing.
 }
 
 Progress::~Progress() {

@@ -108,6 +108,18 @@ TEST_F(FastPath, BurstsAllocateNothing) {
   EXPECT_EQ(allocations_in([this] { move(client_, server_, 64, 64); }), 0);
 }
 
+// On a busy host any of the others may have to sleep.
+TEST_F(FastPath, ASocketsFirstSleepAllocatesNothing) {
+  const auto sleep_on = [this](Socket& socket) {
+    socket.set_receive_timeout(std::chrono::milliseconds(20));
+    EXPECT_FALSE(socket.receive(room_));
+  };
+  for (int i = 0; i < 5; ++i) sleep_on(client_);
+  const std::uint64_t before = allocations;
+  sleep_on(server_);
+  EXPECT_EQ(allocations - before, 0);
+}
+
 TEST_F(FastPath, BulkAllocatesNothing) {
   const ExpectCarried carried;
   EXPECT_EQ(allocations_in([this] { move(client_, server_, 32 << 10, 1); }), 0);
