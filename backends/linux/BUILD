@@ -2,6 +2,7 @@ load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 package(default_visibility = [
     "//backends:__subpackages__",
+    "//core/posix:__pkg__",
     "//props:__subpackages__",
     "//tools:__subpackages__",
 ])

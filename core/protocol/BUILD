@@ -21,7 +21,6 @@ weir_library(
         "poster.h",
         "receive_queue.h",
         "receive_ring.h",
-        "referral.h",
         "request_id.h",
         "send_queue.h",
         "send_ring.h",
@@ -32,6 +31,7 @@ weir_library(
     ],
     copts = HOT,
     visibility = [
+        "//core/bypass:__pkg__",
         "//core/socket:__pkg__",
         "//props:__subpackages__",
     ],
@@ -54,7 +54,11 @@ weir_library(
         "output_switch.h",
         "switch_notices.h",
     ],
-    visibility = ["//props:__subpackages__"],
+    copts = HOT,
+    visibility = [
+        "//core/bypass:__pkg__",
+        "//props:__subpackages__",
+    ],
     deps = [
         "//core/transport:assert",
         "//core/transport:values",

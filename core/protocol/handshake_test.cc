@@ -21,8 +21,8 @@ transport::Event event(EventKind kind, std::span<const std::byte> private_data =
   return event;
 }
 
-Handshake connecting(bool follows_referrals = false) {
-  Handshake handshake = Handshake::connector(follows_referrals);
+Handshake connecting() {
+  Handshake handshake = Handshake::connector();
   EXPECT_TRUE(std::holds_alternative<Handshake::Connect>(
       handshake.on_event(event(EventKind::kRouteResolved))));
   return handshake;
@@ -45,17 +45,6 @@ TEST(Handshake, AConnectorFailsOnAnyOtherAnswer) {
             std::errc::connection_reset);
   EXPECT_EQ(error_of(connecting().on_event(event(EventKind::kFailed))),
             std::errc::connection_refused);
-}
-
-TEST(Handshake, OnlyAConnectorThatAskedForAReferralTakesOne) {
-  for (const bool follows : {false, true}) {
-    Handshake handshake = connecting(follows);
-    const Handshake::PrivateData request = handshake.private_data(kGreeting);
-    EXPECT_EQ(Referral::decode(request.bytes().subspan(Greeting::kBytes)).has_value(), follows);
-    const Handshake::Step step =
-        handshake.on_event(event(EventKind::kFailed, Referral{99}.encode()));
-    EXPECT_EQ(std::get<Handshake::Fail>(step).referral.value_or(0), follows ? 99 : 0);
-  }
 }
 
 TEST(Handshake, AnAcceptorOpensEvenIfThePeerHasAlreadyLeft) {

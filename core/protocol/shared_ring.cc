@@ -131,12 +131,25 @@ void RingWriter::shrink() {
 RingReader::RingReader(std::span<const std::byte> region, Cursors& to_peer)
     : from_peer_(cursors_in(region)), to_peer_(to_peer), ring_(region.subspan(Cursors::kBytes)) {}
 
+Status RingReader::learn_block_size() {
+  if (block_bytes_ != 0) return {};
+  const std::uint32_t block_bytes = from_peer_.block_bytes.load();
+  if (block_bytes == 0 || block_bytes > Cursors::kMostBlockBytes) return kBadCursor;
+  block_bytes_ = block_bytes;
+  return {};
+}
+
+Status RingReader::seek(std::uint64_t position) {
+  if (const Status learned = learn_block_size(); !learned) return learned;
+  const std::size_t offset = position % block_bytes_;
+  read_ = written_ = position;
+  block_end_ = offset == 0 ? position : position - offset + block_bytes_;
+  next_ = block_at(position).subspan(offset).data();
+  return {};
+}
+
 Status RingReader::advance(std::uint64_t written) {
-  if (block_bytes_ == 0) {
-    const std::uint32_t block_bytes = from_peer_.block_bytes.load();
-    if (block_bytes == 0 || block_bytes > Cursors::kMostBlockBytes) return kBadCursor;
-    block_bytes_ = block_bytes;
-  }
+  if (const Status learned = learn_block_size(); !learned) return learned;
   if (written < written_ || written - read_ > std::uint64_t{Cursors::kMostBlocks} * block_bytes_) {
     return kBadCursor;
   }

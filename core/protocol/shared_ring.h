@@ -173,10 +173,15 @@ class RingReader {
     return false;
   }
 
+  // Goes on from where a copy of this reader, in another process, has come. Call refresh() next.
+  Status seek(std::uint64_t position);
+  [[nodiscard]] std::uint64_t position() const { return read_; }
+
   // Asks for a wake-up at the next byte. Call refresh() afterwards.
   void watch() { to_peer_.input_watches.store(++watches_); }
 
  private:
+  Status learn_block_size();
   Status advance(std::uint64_t written);
   bool finish_block();
   void enter_block();

@@ -13,6 +13,7 @@ weir_library(
         "settings.h",
     ],
     visibility = [
+        "//core/posix:__pkg__",
         "//props:__subpackages__",
         "//tools:__subpackages__",
     ],

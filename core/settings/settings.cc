@@ -277,4 +277,8 @@ const Settings& current() {
   return *loaded;
 }
 
+Result<std::span<const std::byte>> key() {
+  return Error{std::errc::permission_denied, "no key; make one with 'weir key'"};
+}
+
 }  // namespace weir::settings

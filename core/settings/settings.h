@@ -13,11 +13,19 @@
 #include "core/settings/rules.h"
 #include "weir/fabric.h"
 #include "weir/options.h"
+#include "weir/result.h"
 
 namespace weir::settings {
 
 struct Settings {
   static constexpr std::uint32_t kMaxIomapSlots = 0x7f * 256;  // What the greeting can hold.
+
+  enum class Bypass : std::uint8_t { kBusy, kEager, kNever };
+  Bypass bypass = Bypass::kBusy;
+
+  // What may carry a bypass. With RDMA alone, two ends on one host use the adapter.
+  bool allows_shared_memory = true;
+  bool allows_rdma = true;
 
   bool require_rdma = false;
   Rules rules;
@@ -27,7 +35,7 @@ struct Settings {
   bool uses_post_send = false;  // Even where ibv_wr_* is known to work.
   std::uint32_t iomap_slots = 0;
 
-  // How long a client tries RDMA before it turns to TCP.
+  // How long one attempt to open a bypass may take.
   Duration connect_timeout = std::chrono::seconds(2);
 
   // How long a caller polls before it sleeps, if not Weir's default.
@@ -77,5 +85,9 @@ std::vector<Complaint> read_variables(const Environment& environment, Settings& 
 // The process's: rsockets' files, then rsockets' variables, then Weir's. The first call reads them,
 // with open(), read() and close(), and writes each complaint to standard error. It keeps errno.
 const Settings& current();
+
+// The secret that a peer on another host must hold too, or why there is none. The first call reads
+// the key file, and names a bad one on standard error. It keeps errno.
+Result<std::span<const std::byte>> key();
 
 }  // namespace weir::settings

@@ -2,7 +2,7 @@ load("//tools/bazel:rules.bzl", "HOT", "weir_library", "weir_test")
 
 package(default_visibility = [
     "//backends:__subpackages__",
-    "//core/settings:__pkg__",
+    "//core:__subpackages__",
     "//props:__subpackages__",
     "//tools:__subpackages__",
 ])

@@ -41,8 +41,7 @@ Result<std::shared_ptr<Connection>> Connection::connect(Progress& progress, cons
     if (!queue_pair) return queue_pair.error();
     const Address dialled = peer.is_wildcard() ? (*queue_pair)->info().peer : peer;
     return std::make_shared<Connection>(progress, transport, std::move(*queue_pair), dialled,
-                                        *resolved,
-                                        Handshake::connector(settings.follows_referrals));
+                                        *resolved, Handshake::connector());
   });
 }
 
@@ -54,9 +53,9 @@ Status Connection::accept(Progress& progress, Event& event, const protocol::Gree
                                    peer_address, settings, Handshake::acceptor(peer));
   Lock lock = connection->locked();
   std::get<SettingUp>(connection->state_).port = std::move(port);
-  const Result<Handshake::PrivateData> reply = connection->open_stream();
+  const Result<protocol::Greeting> reply = connection->open_stream();
   Status status =
-      reply ? connection->resources_->queue_pair().accept(reply->bytes()) : reply.error();
+      reply ? connection->resources_->queue_pair().accept(reply->encode()) : reply.error();
   lock.unlock();
 
   // This is the control task, so no event can come for the connection before it is kept.
@@ -78,7 +77,7 @@ Connection::Connection(Progress& progress, std::size_t transport,
       state_(std::in_place_type<SettingUp>, handshake),
       resources_(std::make_unique<StreamResources>(std::move(queue_pair))) {}
 
-Result<Handshake::PrivateData> Connection::open_stream() {
+Result<protocol::Greeting> Connection::open_stream() {
   WEIR_ASSERT(!stream_);
   local_address_ = resources_->queue_pair().info().local;
   Result<protocol::Setup> setup =
@@ -86,9 +85,7 @@ Result<Handshake::PrivateData> Connection::open_stream() {
   if (!setup) return setup.error();
   setup->counters = &counters_;
   if (runtime_.charges()) setup->meter = this;
-  const Result<protocol::Greeting> greeting = stream_.emplace(*setup).open();
-  if (!greeting) return greeting.error();
-  return std::get<SettingUp>(state_).handshake.private_data(*greeting);
+  return stream_.emplace(*setup).open();
 }
 
 void Connection::advance_set_up(const Event& event, Lock& lock) {
@@ -97,14 +94,14 @@ void Connection::advance_set_up(const Event& event, Lock& lock) {
     return fail_set_up(*fail);
   }
   if (const auto* ready = std::get_if<Handshake::Open>(&step)) return open(*ready);
-  const Result<Handshake::PrivateData> request = open_stream();
+  const Result<protocol::Greeting> request = open_stream();
   if (!request) return fail_set_up({request.error()});
 
   // On iWARP this may wait for a TCP handshake, and the program must be able to give up meanwhile.
   // Only this task destroys a queue pair.
   transport::QueuePair& queue_pair = resources_->queue_pair();
   lock.unlock();
-  const Status status = queue_pair.connect(request->bytes());
+  const Status status = queue_pair.connect(request->encode());
   lock.lock();
   if (!status && is<SettingUp>()) fail_set_up({status.error()});
 }
@@ -114,7 +111,7 @@ void Connection::fail_set_up(const Handshake::Fail& failure) {
   resources_->close();
   stream_.reset();
   resources_.reset();
-  release(failure.error, failure.referral);
+  release(failure.error);
 }
 
 void Connection::open(const Handshake::Open& step) {
@@ -631,8 +628,8 @@ void Connection::watch() {
 
 Connection::SetUp Connection::set_up() const {
   const Lock lock = locked();
-  if (const auto* gone = std::get_if<Gone>(&state_)) return {false, gone->error, gone->referral};
-  return {is<SettingUp>(), is<SettingUp>() || is<Open>() ? Status{} : kNotOpen, std::nullopt};
+  if (const auto* gone = std::get_if<Gone>(&state_)) return {false, gone->error};
+  return {is<SettingUp>(), is<SettingUp>() || is<Open>() ? Status{} : kNotOpen};
 }
 
 Connection::Backlog Connection::backlog() const {
@@ -761,10 +758,10 @@ void Connection::start_reset(Duration patience) {
   wake_watchers();
 }
 
-void Connection::release(Error reason, std::optional<std::uint16_t> referral) {
+void Connection::release(Error reason) {
   WEIR_ASSERT(!is<Gone>());
   reads_from_ring_ = false;
-  state_.emplace<Gone>(Gone{reason, referral});
+  state_.emplace<Gone>(Gone{reason});
   stream_.reset();
   gauges_ = nullptr;
   line_.reset();

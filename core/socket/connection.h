@@ -60,7 +60,6 @@ class Connection final : public Endpoint,
   struct SetUp {
     bool is_under_way = false;
     Status outcome;
-    std::optional<std::uint16_t> referral;  // See Handshake::Fail.
   };
 
   static Result<std::shared_ptr<Connection>> connect(Progress& progress, const Address& peer,
@@ -187,7 +186,6 @@ class Connection final : public Endpoint,
   // It holds no resource.
   struct Gone {
     Error error;
-    std::optional<std::uint16_t> referral;
   };
 
   template <typename State>
@@ -210,7 +208,7 @@ class Connection final : public Endpoint,
   void copied(std::size_t bytes) override { runtime_.charge(bytes); }
 
   // Set-up.
-  Result<protocol::Handshake::PrivateData> open_stream();
+  Result<protocol::Greeting> open_stream();
   void advance_set_up(const transport::Event& event, Lock& lock);
   void fail_set_up(const protocol::Handshake::Fail& failure);
   void open(const protocol::Handshake::Open& step);
@@ -255,7 +253,7 @@ class Connection final : public Endpoint,
   // The end.
   void disconnect(Status device_error = {});
   void start_reset(Duration patience);
-  void release(Error reason, std::optional<std::uint16_t> referral = {});
+  void release(Error reason);
 
   Progress& progress_;
   transport::Runtime& runtime_;

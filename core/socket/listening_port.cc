@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "core/protocol/referral.h"
 #include "core/socket/connection.h"
 #include "core/socket/errors.h"
 #include "core/transport/assert.h"
@@ -121,11 +120,6 @@ void ListeningPort::set_backlog(int backlog) {
   backlog_ = static_cast<std::size_t>(std::max(backlog, 1));
 }
 
-void ListeningPort::refer_to(std::vector<std::uint16_t> ports) {
-  const Lock lock = locked();
-  referral_ports_ = std::move(ports);
-}
-
 void ListeningPort::on_event(transport::Event& event) {
   if (event.kind == transport::EventKind::kConnectRequest) return on_request(event);
   const Lock lock = locked();
@@ -143,14 +137,6 @@ void ListeningPort::on_request(transport::Event& event) {
   }
   if (!peer || !error_) return;
   const bool is_full = queue_.size() + handshakes_ >= backlog_;
-  if (protocol::Referral::decode(
-          std::span(event.private_data).subspan(protocol::Greeting::kBytes))) {
-    const std::uint16_t own = local_address_.port();
-    const std::uint16_t port =
-        referral_ports_.empty() ? own : referral_ports_[referrals_++ % referral_ports_.size()];
-    if (port != own) return event.queue_pair->refuse(protocol::Referral{port}.encode());
-    if (is_full) return event.queue_pair->refuse(protocol::Referral{}.encode());
-  }
   if (is_full) return;
   ++handshakes_;
   const Settings settings = settings_;

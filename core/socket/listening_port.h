@@ -48,9 +48,6 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
   Status set_settings(const Settings& settings);
   void set_backlog(int backlog);
 
-  // Connectors that follow referrals go to these ports in turn. This one may be among them.
-  void refer_to(std::vector<std::uint16_t> ports);
-
   void on_event(transport::Event& event) override;
 
   // `connection` is null if the handshake failed.
@@ -73,8 +70,6 @@ class ListeningPort final : public Endpoint, public std::enable_shared_from_this
   std::unique_ptr<transport::Directory::Line> line_;
   std::deque<std::shared_ptr<Connection>> queue_;
   Settings settings_;
-  std::vector<std::uint16_t> referral_ports_;
-  std::size_t referrals_ = 0;
   std::size_t handshakes_ = 0;
   Status refusal_;  // Why this host could not take a connection. One accept() reports it.
   Status error_;    // Why there will be no more.

@@ -14,8 +14,7 @@ struct Settings {
   Options options;
   std::uint32_t iomap_slots = 0;  // How many mappings the peer may announce.
 
-  bool follows_referrals = false;  // Of a connector: see Connection::SetUp.
-  bool only_ipv6 = false;          // Of a listener on the IPv6 wildcard.
+  bool only_ipv6 = false;  // Of a listener on the IPv6 wildcard.
   FabricOptions fabric{};
 
   [[nodiscard]] transport::Ordering ring_ordering() const {

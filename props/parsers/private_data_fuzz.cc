@@ -1,7 +1,6 @@
-// The private data of a connection request, a reply or a refusal.
+// The private data of a connection request or a reply.
 #include <algorithm>
 
-#include "core/protocol/referral.h"
 #include "core/protocol/wire.h"
 #include "props/parsers/fuzz.h"
 
@@ -39,17 +38,6 @@ void check_greeting(Bytes bytes) {
   const auto encoded = greeting->encode();
   WEIR_ASSERT(Greeting::decode(encoded).value() == *greeting);
   WEIR_ASSERT(std::ranges::equal(Bytes(encoded).subspan(8), bytes.subspan(8, 32)));
-  WEIR_ASSERT(!Referral::decode(bytes));  // A refusal may carry either.
-}
-
-void check_referral(Bytes bytes) {
-  const std::optional<Referral> referral = Referral::decode(bytes);
-  WEIR_ASSERT(referral.has_value() ==
-              (bytes.size() >= 8 && big_endian(bytes, 0, 5) == 0x57'65'69'72'01));
-  if (!referral) return;
-  WEIR_ASSERT(referral->port == big_endian(bytes, 6, 2));
-  const std::optional<Referral> again = Referral::decode(referral->encode());
-  WEIR_ASSERT(again && again->port == referral->port);
 }
 
 }  // namespace
@@ -59,7 +47,5 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace weir::protocol;
   const Bytes bytes = std::as_bytes(std::span(data, size));
   check_greeting(bytes);
-  check_referral(bytes);
-  check_referral(bytes.subspan(std::min(size, Greeting::kBytes)));
   return 0;
 }

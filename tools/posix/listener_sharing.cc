@@ -160,7 +160,6 @@ void Listener::tend_members() {
   }
   std::erase_if(members_, [](const Member& member) { return !member.line; });
   if (is_present_) ports.push_back(door_->local_address().port());
-  door_->refer_to(std::move(ports));
   if (is_lent) yield_door();
 }
 

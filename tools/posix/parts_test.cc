@@ -7,7 +7,6 @@
 #include <array>
 #include <string>
 
-#include "core/protocol/referral.h"
 #include "tools/posix/addresses.h"
 #include "tools/posix/calls.h"
 #include "tools/posix/fallbacks.h"
@@ -152,12 +151,6 @@ TEST(Fallbacks, AreRememberedForOneServerAndForAWhile) {
   EXPECT_STREQ(fallbacks.recall(address("192.0.2.1:80"), 2s), "why");
   EXPECT_EQ(fallbacks.recall(address("192.0.2.1:81"), 2s), nullptr);
   EXPECT_EQ(fallbacks.recall(address("192.0.2.1:80"), 1s + Fallbacks::kMemory), nullptr);
-}
-
-TEST(Referral, IsToldFromPadding) {
-  using protocol::Referral;
-  EXPECT_EQ(Referral::decode(Referral{0x1234}.encode()).value_or(Referral{}).port, 0x1234);
-  EXPECT_FALSE(Referral::decode(std::array<std::byte, 16>{}));
 }
 
 }  // namespace

@@ -189,7 +189,6 @@ Status Socket::dial(const Address& server) {
   Address local = unmapped(ends_.local);
   if (local.is_wildcard() && !peer.is_ipv6()) local = Address{}.with_port(local.port());
   sockets::Settings settings = settings_;
-  settings.follows_referrals = dial_->may_be_referred && !dial_->was_referred;
 
   const auto from = [&](const Address& address) {
     return sockets::Connection::connect(Process::get().progress(), peer, settings, address);
@@ -222,16 +221,7 @@ void Socket::advance_dial() {
       return establish(connection);
     }
 
-    // A worker that it was referred to may have gone. The doorkeeper can still take it.
-    const bool is_referral = set_up.referral.value_or(0) != 0;
-    if (!is_referral && !dial_->was_referred) {
-      return give_up_dial(set_up.outcome.error(), !set_up.referral);
-    }
-    let_go(*connection);
-    dial_->may_be_referred = false;
-    dial_->was_referred = is_referral;
-    const Status started = dial(is_referral ? ends_.peer.with_port(*set_up.referral) : ends_.peer);
-    if (!started) return give_up_dial(started.error(), false);
+    return give_up_dial(set_up.outcome.error(), true);
   }
 }
 

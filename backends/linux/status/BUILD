@@ -1,7 +1,9 @@
 load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 
 package(default_visibility = [
-    "//backends/verbs:__pkg__",
+    "//backends:__subpackages__",
+    "//core/posix:__pkg__",
+    "//props:__subpackages__",
     "//tools:__subpackages__",
 ])
 

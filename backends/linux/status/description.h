@@ -27,7 +27,10 @@ struct Description {
   Path path = Path::kRdma;
   Address local{};
   Address peer{};
-  std::string reason{};  // Why not RDMA, in a few words. More than fits is cut.
+  std::string reason{};  // Why a busy one is on TCP, in a few words. More than fits is cut.
+
+  // Of a TCP connection that has or has had a bypass: what carries that, and what the gauges count.
+  Path bypass = Path::kTcp;
 };
 
 }  // namespace weir::status
