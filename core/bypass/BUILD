@@ -26,6 +26,21 @@ weir_library(
     ],
 )
 
+weir_library(
+    name = "rdma",
+    srcs = ["rdma_finder.cc"],
+    hdrs = [
+        "rdma_finder.h",
+        "silent_hosts.h",
+    ],
+    copts = HOT,
+    deps = [
+        ":bypass",
+        "//core/socket",
+        "//core/transport",
+    ],
+)
+
 filegroup(
     name = "sources",
     srcs = glob([
