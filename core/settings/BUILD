@@ -3,11 +3,13 @@ load("//tools/bazel:rules.bzl", "weir_library", "weir_test")
 weir_library(
     name = "settings",
     srcs = [
+        "key.cc",
         "log.cc",
         "rules.cc",
         "settings.cc",
     ],
     hdrs = [
+        "key.h",
         "log.h",
         "rules.h",
         "settings.h",
@@ -20,12 +22,16 @@ weir_library(
     deps = [
         "//core/settings:units",
         "//core/socket:api",
-        "//tools/bazel:fmt",
+        "//tools/bazel:fmt_headers",
     ],
 )
 
 weir_test(
     name = "settings_test",
+    srcs = [
+        "key_test.cc",
+        "settings_test.cc",
+    ],
     deps = [":settings"],
 )
 
@@ -33,14 +39,13 @@ weir_library(
     name = "units",
     srcs = ["units.cc"],
     hdrs = ["units.h"],
+    # As //tools/bazel:fmt_headers, but its many users need not pay for that.
+    local_defines = ["FMT_HEADER_ONLY"],
     visibility = [
         "//props:__subpackages__",
         "//tools:__subpackages__",
     ],
-    deps = [
-        "//core/socket:api",
-        "//tools/bazel:fmt",
-    ],
+    deps = ["//core/socket:api"],
 )
 
 weir_test(

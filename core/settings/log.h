@@ -1,4 +1,5 @@
-// Lines for the user of a program that Weir is loaded into. None of these changes errno.
+// Lines for the user of a program that Weir is loaded into. None of these changes errno, calls
+// malloc except through operator new, or writes to a standard error that is a network socket.
 #pragma once
 
 #include <fmt/core.h>

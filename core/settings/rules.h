@@ -1,4 +1,4 @@
-// Which connections use RDMA, by the address and port of their listening end.
+// Which connections may leave TCP, by the address and port of their listening end.
 #pragma once
 
 #include <array>

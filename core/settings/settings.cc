@@ -53,6 +53,41 @@ std::string parse_log(Text text) {
       "cannot use '{}'; give 1 for standard error, or a path such as /tmp/weir.log", text));
 }
 
+Settings::Bypass parse_bypass(Text text) {
+  const std::string word = units::to_lower(text);
+  if (word == "eager") return Settings::Bypass::kEager;
+  if (word == "busy" || as_switch(text) == true) return Settings::Bypass::kBusy;
+  if (word == "never" || as_switch(text) == false) return Settings::Bypass::kNever;
+  throw std::invalid_argument(fmt::format("cannot use '{}'; give busy, eager or never", text));
+}
+
+void apply_transports(Text text, Settings& settings) {
+  constexpr Text kSeparators = ",;+ \t\r\n";
+  const std::string list = units::to_lower(text);
+  bool shared_memory = false;
+  bool rdma = false;
+  bool unknown = false;
+  for (std::size_t at = list.find_first_not_of(kSeparators); at != Text::npos;) {
+    const std::size_t end = list.find_first_of(kSeparators, at);
+    const Text word = Text(list).substr(at, end - at);
+    const bool is_both = word == "both" || word == "all";
+    shared_memory |= is_both || word == "shm";
+    rdma |= is_both || word == "rdma";
+    unknown |= !is_both && word != "shm" && word != "rdma";
+    at = list.find_first_not_of(kSeparators, end);
+  }
+  if (unknown || (!shared_memory && !rdma)) {
+    throw std::invalid_argument(fmt::format("cannot use '{}'; give shm, rdma or both", text));
+  }
+  settings.allows_shared_memory = shared_memory;
+  settings.allows_rdma = rdma;
+}
+
+std::string parse_key_file(Text text) {
+  const bool is_none = units::to_lower(text) == Settings::kNoKeyFile;
+  return std::string(is_none ? Settings::kNoKeyFile : text);
+}
+
 std::size_t parse_buffer(Text text) {
   if (units::to_lower(text) == "auto") return Options::kAutomatic;
   return units::parse_size(text, Options::kMinBufferBytes, Options::kMaxBufferBytes);
@@ -79,34 +114,50 @@ const char* require_rdma(Settings& settings) {
   return "taken as 1";
 }
 
-// RDMA passes no firewall, so rules that cannot be read must not widen what uses it.
+// Whoever sets it at all may have meant to forbid something, and TCP is always right.
+const char* allow_no_bypass(Settings& settings) {
+  settings.bypass = Settings::Bypass::kNever;
+  return "no connection gets a bypass";
+}
+
+// Rules that cannot be read must not widen what leaves TCP.
 const char* allow_no_rdma(Settings& settings) {
   settings.rules.except = parse_rules("*");
   settings.has_bad_rules = true;
   return settings.require_rdma ? "RDMA is required, so sockets fail" : "every connection uses TCP";
 }
 
-// WEIR_REQUIRE_RDMA comes first, as allow_no_rdma() reads it.
+// The order matters: allow_no_bypass() overrides WEIR_BYPASS, and allow_no_rdma() reads
+// WEIR_REQUIRE_RDMA.
 constexpr std::array kVariables{
+    Variable{"WEIR_BYPASS", "--bypass", "WHEN",
+             "When a connection gets a bypass: busy (default), eager or never",
+             [](Text text, Settings& s) { s.bypass = parse_bypass(text); }, false, allow_no_bypass},
+    Variable{"WEIR_TRANSPORTS", "--transports", "LIST",
+             "What may carry a bypass: shm, rdma or both (default)", apply_transports, false,
+             allow_no_bypass},
+    Variable{"WEIR_KEY_FILE", "--key-file", "PATH",
+             "The key for RDMA (default ~/.config/weir/key, then /etc/weir/key)",
+             [](Text text, Settings& s) { s.key_file = parse_key_file(text); }},
     Variable{"WEIR_REQUIRE_RDMA", "--require-rdma", nullptr,
-             "Fail where RDMA cannot be used, and do not fall back to TCP",
+             "Direct mode: connect by RDMA alone, as rsockets does, or fail",
              [](Text text, Settings& s) { s.require_rdma = parse_switch(text); }, false,
              require_rdma},
     Variable{"WEIR_EXCEPT", "--except", "RULES", "Leave these ports and subnets to TCP",
              [](Text text, Settings& s) { s.rules.except = parse_rules(text); }, true,
              allow_no_rdma},
-    Variable{"WEIR_ONLY", "--only", "RULES", "Use RDMA only for these ports and subnets",
+    Variable{"WEIR_ONLY", "--only", "RULES", "Leave all but these ports and subnets to TCP",
              [](Text text, Settings& s) { s.rules.only = parse_rules(text); }, true, allow_no_rdma},
     Variable{"WEIR_CONNECT_TIMEOUT", "--connect-timeout", "TIME",
-             "How long to try RDMA before TCP (default 2s)",
+             "How long one attempt to open a bypass may take (default 2s)",
              [](Text text, Settings& s) {
                s.connect_timeout = units::parse_duration(text, 1ms, 10min);
              }},
     Variable{"WEIR_LOG", "--log", "1|PATH", "Explain each decision, on standard error or in a file",
              [](Text text, Settings& s) { s.log = parse_log(text); }},
-    Variable{"WEIR_SNDBUF", "--sndbuf", "SIZE", "Send buffer, such as 64k or 1MiB (default auto)",
+    Variable{"WEIR_SNDBUF", "--sndbuf", "SIZE", "Send ring, such as 64k or 1MiB (default auto)",
              [](Text text, Settings& s) { s.sizes.send_buffer_bytes = parse_buffer(text); }},
-    Variable{"WEIR_RCVBUF", "--rcvbuf", "SIZE", "Receive buffer (default auto)",
+    Variable{"WEIR_RCVBUF", "--rcvbuf", "SIZE", "Receive ring (default auto)",
              [](Text text, Settings& s) { s.sizes.receive_buffer_bytes = parse_buffer(text); }},
     Variable{"WEIR_SQ", "--sq", "N", "Send queue: work requests in flight",
              [](Text text, Settings& s) { s.sizes.send_queue_size = parse_queue(text); }},
@@ -186,20 +237,6 @@ Text unwrap(Text text) {
   return is_quoted ? units::trim(text.substr(1, text.size() - 2)) : text;
 }
 
-// A file's lines, less its byte-order mark and its comments.
-std::string without_comments(Text text) {
-  if (constexpr Text kMark = "\xEF\xBB\xBF"; text.starts_with(kMark)) {
-    text.remove_prefix(kMark.size());
-  }
-  std::string kept;
-  bool in_comment = false;
-  for (const char c : text) {
-    in_comment = c == '#' || (in_comment && c != '\n' && c != '\r');
-    if (!in_comment) kept += c;
-  }
-  return kept;
-}
-
 // Empty if there is no such file.
 std::string read_file(const std::string& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -277,8 +314,19 @@ const Settings& current() {
   return *loaded;
 }
 
-Result<std::span<const std::byte>> key() {
-  return Error{std::errc::permission_denied, "no key; make one with 'weir key'"};
+Text without_byte_order_mark(Text text) {
+  constexpr Text kMark = "\xEF\xBB\xBF";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
+std::string without_comments(Text text) {
+  std::string kept;
+  bool in_comment = false;
+  for (const char c : without_byte_order_mark(text)) {
+    in_comment = c == '#' || (in_comment && c != '\n' && c != '\r');
+    if (!in_comment) kept += c;
+  }
+  return kept;
 }
 
 }  // namespace weir::settings

@@ -27,9 +27,13 @@ struct Settings {
   bool allows_shared_memory = true;
   bool allows_rdma = true;
 
+  // Empty for the user's and then the system's, kNoKeyFile, or a path.
+  static constexpr std::string_view kNoKeyFile = "none";
+  std::string key_file;
+
   bool require_rdma = false;
   Rules rules;
-  bool has_bad_rules = false;  // Then they allow no RDMA, and if that is required, no socket.
+  bool has_bad_rules = false;  // Then they allow no bypass, and in direct mode no socket.
   Options sizes;
   FabricOptions fabric;
   bool uses_post_send = false;  // Even where ibv_wr_* is known to work.
@@ -81,6 +85,10 @@ using Environment = std::function<const char*(const char* name)>;
 inline constexpr const char* kRsocketsFolder = "/etc/rdma/rsocket";
 std::vector<Complaint> read_files(const std::string& folder, Settings& settings);
 std::vector<Complaint> read_variables(const Environment& environment, Settings& settings);
+
+// A file's text, less what an editor may put first; and less that and its comments.
+std::string_view without_byte_order_mark(std::string_view text);
+std::string without_comments(std::string_view text);
 
 // The process's: rsockets' files, then rsockets' variables, then Weir's. The first call reads them,
 // with open(), read() and close(), and writes each complaint to standard error. It keeps errno.

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -98,6 +100,7 @@ TEST(Variables, ABadOneIsNamedInALineAndChangesNothingElse) {
                                      "\xff\xfe",
                                      std::string(1 << 17, '9')};
   for (const Variable& variable : variables()) {
+    if (variable.name == "WEIR_KEY_FILE"s) continue;  // Any text is a path.
     for (const std::string& value : bad) {
       Settings settings;
       const auto complaints = read({{variable.name, value}, {"RS_SQ_SIZE", "20"}}, settings);
@@ -120,6 +123,35 @@ TEST(Variables, ARequirementThatCannotBeReadStillHolds) {
                 HasSubstr("(taken as 1)"));
     EXPECT_TRUE(settings.require_rdma) << value;
     EXPECT_TRUE(requires_rdma(value)) << value;
+  }
+}
+
+TEST(Variables, ChooseWhenAndHowToBypass) {
+  EXPECT_EQ(from({{"WEIR_BYPASS", "Eager\r"}}).bypass, Settings::Bypass::kEager);
+  for (const char* text : {"never", "0", "OFF"}) {
+    EXPECT_EQ(from({{"WEIR_BYPASS", text}}).bypass, Settings::Bypass::kNever) << text;
+  }
+  for (const char* text : {"busy", "1", ""}) {
+    EXPECT_EQ(from({{"WEIR_BYPASS", text}}).bypass, Settings::Bypass::kBusy) << text;
+  }
+  const auto transports = [](const char* text) {
+    const Settings settings = from({{"WEIR_TRANSPORTS", text}});
+    return std::pair(settings.allows_shared_memory, settings.allows_rdma);
+  };
+  EXPECT_EQ(transports("SHM"), std::pair(true, false));
+  EXPECT_EQ(transports("rdma,"), std::pair(false, true));
+  for (const char* text : {"both", "shm,rdma", "RDMA, shm", "shm rdma", ""}) {
+    EXPECT_EQ(transports(text), std::pair(true, true)) << text;
+  }
+  EXPECT_EQ(from({{"WEIR_KEY_FILE", "'/My Keys/a'\r"}}).key_file, "/My Keys/a");
+}
+
+TEST(Variables, AChoiceOfBypassThatCannotBeReadAllowsNone) {
+  for (const Values& values : {Values{{"WEIR_BYPASS", "nevr"}}, Values{{"WEIR_TRANSPORTS", ","}},
+                               Values{{"WEIR_BYPASS", "eager"}, {"WEIR_TRANSPORTS", "shm,ib"}}}) {
+    Settings settings;
+    EXPECT_THAT(read(values, settings).at(0).message, HasSubstr("(no connection gets a bypass)"));
+    EXPECT_EQ(settings.bypass, Settings::Bypass::kNever);
   }
 }
 
@@ -284,6 +316,24 @@ TEST(ProcessDeathTest, NamesABadSettingOnceAndKeepsErrno) {
   };
   EXPECT_EXIT(use_twice(), testing::ExitedWithCode(0),
               "^weir: WEIR_SQ: [^\n]*\nweir: WEIR_LOG: cannot write to /absent/log[^\n]*\n$");
+}
+
+TEST(ProcessDeathTest, WritesNothingIntoAConnectionThatHasStandardErrorsNumber) {
+  const auto first_byte_after_a_warning = [] {
+    const int connection = socket(AF_INET, SOCK_STREAM, 0);
+    sockaddr_in self{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+    auto* const address = reinterpret_cast<sockaddr*>(&self);
+    socklen_t size = sizeof self;
+    if (bind(connection, address, size) != 0 || getsockname(connection, address, &size) != 0 ||
+        connect(connection, address, size) != 0) {
+      _exit(1);
+    }
+    dup2(connection, STDERR_FILENO);
+    warn("not the program's");
+    char byte = 'p';
+    _exit(send(connection, &byte, 1, 0) == 1 && recv(connection, &byte, 1, 0) == 1 ? byte : 1);
+  };
+  EXPECT_EXIT(first_byte_after_a_warning(), testing::ExitedWithCode('p'), "");
 }
 
 TEST(ProcessDeathTest, SurvivesAStandardErrorThatNobodyReads) {

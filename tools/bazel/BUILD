@@ -13,6 +13,12 @@ cc_library(
     ],
 )
 
+# For what is loaded into other programs: libfmt.so would bring the shared libstdc++ with it.
+cc_library(
+    name = "fmt_headers",
+    defines = ["FMT_HEADER_ONLY"],
+)
+
 cc_library(
     name = "gtest",
     testonly = True,

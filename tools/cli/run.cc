@@ -8,6 +8,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "core/settings/key.h"
 #include "core/settings/log.h"
 #include "core/settings/settings.h"
 #include "tools/preload/reach.h"
@@ -54,7 +55,16 @@ settings::Settings settle_variables() {
   }
   if (chosen.require_rdma) setenv("WEIR_REQUIRE_RDMA", "1", 1);
   if (chosen.has_bad_rules) setenv("WEIR_EXCEPT", "*", 1);
+  if (chosen.bypass == settings::Settings::Bypass::kNever) setenv("WEIR_BYPASS", "never", 1);
+  const settings::KeyFile key = settings::find_key(chosen.key_file, std::getenv);
+  if (key.is_bad()) {
+    settings::warn(key.complaint());
+    setenv("WEIR_KEY_FILE", std::string(settings::Settings::kNoKeyFile).c_str(), 1);
+  }
   // A server is likely to change its folder.
+  if (key.secret && !chosen.key_file.empty()) {
+    setenv("WEIR_KEY_FILE", fs::absolute(key.path).c_str(), 1);
+  }
   if (chosen.log.find('/') != std::string::npos) {
     setenv("WEIR_LOG", fs::absolute(chosen.log).c_str(), 1);
   }
