@@ -45,6 +45,7 @@ weir_library(
     ],
     deps = [
         "//core/transport",
+        "//core/transport:path",
         "//sim:model",
         "//sim:parameters",
     ],

@@ -25,6 +25,10 @@ std::uint32_t pick_first_psn(Random& random) {
   return mlx5::kMask24 - random.below(random.below(2) == 0 ? 64 : mlx5::kMask24);
 }
 
+transport::Gid gid_of(HostId host) {
+  return {static_cast<std::byte>(host >> 8), static_cast<std::byte>(host)};
+}
+
 }  // namespace
 
 Endpoint::Endpoint(Network& network, Host& host, const Address& local, const Address& peer)
@@ -136,6 +140,7 @@ Status Endpoint::offer(State from, State to, Kind kind, std::span<const std::byt
                   .source = info_.local,
                   .destination = info_.peer,
                   .qpn = driver_->qpn(),
+                  .number = info_.number,
                   .first_psn = route_.send_psn,
                   .fetch_depth = fetch_depth_};
   std::ranges::copy(private_data, message.private_data.begin());
@@ -229,6 +234,7 @@ void Endpoint::learn_peer(const Message& message) {
   route_.peer = message.from_host;
   address_handle_.lid = lid_of(message.from_host);
   route_.peer_qpn = message.qpn;
+  peer_number_ = message.number;
   route_.receive_psn = message.first_psn;
   route_.fetches_in_flight = message.fetch_depth;
 }
@@ -286,6 +292,10 @@ Result<transport::Destination> Endpoint::peer_destination() const {
   return transport::Destination{&address_handle_, route_.peer_qpn, Driver::kQueueKey,
                                 network_.environment.profile().link.mtu_bytes};
 }
+
+transport::Gid Endpoint::local_gid() const { return gid_of(host_.id()); }
+
+transport::Gid Endpoint::peer_gid() const { return gid_of(route_.peer); }
 
 Status Endpoint::post_receives(std::span<const transport::Receive> receives) {
   if (host_.has_failed()) return transport::kDeviceFailed;

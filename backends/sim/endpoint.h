@@ -9,12 +9,13 @@
 #include "backends/sim/driver.h"
 #include "backends/sim/host.h"
 #include "backends/sim/network.h"
+#include "core/transport/path.h"
 #include "core/transport/verbs_queue_pair.h"
 
 namespace weir::sim {
 
 // One end of a connection: the connection manager's state machine, around a Driver.
-class Endpoint final : public transport::VerbsQueuePair {
+class Endpoint final : public transport::VerbsQueuePair, public transport::Path {
  public:
   static constexpr std::uint32_t kCommandsToStart = 2;  // To RTR, and to RTS.
 
@@ -36,6 +37,10 @@ class Endpoint final : public transport::VerbsQueuePair {
   void disconnect() override;
   void confirm_established() override;
   bool start_orderly_close() override;
+
+  [[nodiscard]] transport::Gid local_gid() const override;
+  [[nodiscard]] transport::Gid peer_gid() const override;
+  [[nodiscard]] Result<std::uint32_t> peer_number() const override { return peer_number_; }
 
   Status post(const transport::Batch& batch) override;
   Status post(const transport::ReliableBatch& batch) override;
@@ -84,6 +89,7 @@ class Endpoint final : public transport::VerbsQueuePair {
   bool is_connector_ = false;
   State state_ = State::kIdle;
   transport::EndpointId peer_id_ = 0;
+  std::uint32_t peer_number_ = 0;  // As the peer's program knows it.
   Route route_{};
   mutable Driver::AddressHandle address_handle_;  // A Destination points at it, and not as const.
   Picoseconds last_arrival_ = 0;                  // Its messages stay in order.

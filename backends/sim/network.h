@@ -41,6 +41,7 @@ struct Message {
   Address source{};
   Address destination{};
   std::uint32_t qpn = 0;
+  std::uint32_t number = 0;  // What the program calls that queue pair.
   std::uint32_t first_psn = 0;
   std::uint32_t fetch_depth = 0;
   std::array<std::byte, transport::kMaxPrivateDataBytes> private_data{};

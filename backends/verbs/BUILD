@@ -59,6 +59,7 @@ weir_library(
         "//backends/linux:locked_memory",
         "//backends/linux:runtime",
         "//core/transport",
+        "//core/transport:path",
         "//tools/bazel:rdma_core",
     ],
 )

@@ -1,6 +1,7 @@
 #include "backends/verbs/queue_pair.h"
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <utility>
 
@@ -146,6 +147,29 @@ Result<transport::Destination> QueuePair::peer_destination() const {
   const std::scoped_lock lock(mutex_);
   if (!transitions_) return transport::kUnsupported;
   return transitions_->peer_destination();
+}
+
+// The path record is the kernel's. On RoCE the address's GIDs come from the claimed IP addresses.
+transport::Gid QueuePair::local_gid() const {
+  const std::scoped_lock lock(mutex_);
+  if (cm_id_ == nullptr || cm_id_->route.num_paths == 0) return {};
+  return std::bit_cast<transport::Gid>(cm_id_->route.path_rec->sgid);
+}
+
+transport::Gid QueuePair::peer_gid() const {
+  const std::scoped_lock lock(mutex_);
+  if (cm_id_ == nullptr || cm_id_->route.num_paths == 0) return {};
+  return std::bit_cast<transport::Gid>(cm_id_->route.path_rec->dgid);
+}
+
+Result<std::uint32_t> QueuePair::peer_number() const {
+  const std::scoped_lock lock(mutex_);
+  if (cm_id_ == nullptr) return kSetUpFailed;
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_RTR;
+  int mask = 0;
+  if (rdma_init_qp_attr(cm_id_, &attributes, &mask) != 0) return failure(errno, kSetUpFailed);
+  return attributes.dest_qp_num;
 }
 
 void QueuePair::handle(const Notice& notice, std::vector<Event>& events) {

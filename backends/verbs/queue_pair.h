@@ -15,6 +15,7 @@
 #include "backends/verbs/endpoint.h"
 #include "backends/verbs/queues.h"
 #include "backends/verbs/transitions.h"
+#include "core/transport/path.h"
 #include "core/transport/verbs_queue_pair.h"
 
 namespace weir::verbs {
@@ -27,7 +28,7 @@ struct Host {
 };
 
 // One connection's handshake and teardown.
-class QueuePair final : public transport::VerbsQueuePair, private Endpoint {
+class QueuePair final : public transport::VerbsQueuePair, public transport::Path, private Endpoint {
  public:
   QueuePair(Host host, const FabricOptions& fabric) : host_(host), fabric_(fabric) {}
   QueuePair(const QueuePair&) = delete;
@@ -54,6 +55,10 @@ class QueuePair final : public transport::VerbsQueuePair, private Endpoint {
   bool start_orderly_close() override;
   void disconnect() override;
   [[nodiscard]] Result<transport::Destination> peer_destination() const override;
+
+  [[nodiscard]] transport::Gid local_gid() const override;
+  [[nodiscard]] transport::Gid peer_gid() const override;
+  [[nodiscard]] Result<std::uint32_t> peer_number() const override;
 
   Status post(const transport::Batch& batch) override { return queues_->post(batch); }
   Status post(const transport::ReliableBatch& batch) override { return queues_->post(batch); }

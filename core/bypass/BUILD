@@ -26,9 +26,44 @@ weir_library(
     ],
 )
 
+# What has no lock, clock or device.
+weir_library(
+    name = "rdma_protocol",
+    srcs = [
+        "proof.cc",
+        "rdma_stream.cc",
+        "rdma_wire.cc",
+    ],
+    hdrs = [
+        "proof.h",
+        "rdma_stream.h",
+        "rdma_wire.h",
+    ],
+    copts = HOT,
+    linkopts = [
+        "-l:libsodium.a",
+        "-Wl,--exclude-libs,libsodium.a",
+    ],
+    deps = [
+        "//core/protocol:switch",
+        "//core/transport",
+        "//core/transport:path",
+    ],
+)
+
 weir_library(
     name = "rdma",
-    srcs = ["rdma_finder.cc"],
+    srcs = [
+        "handshake.cc",
+        "handshake.h",
+        "rdma_finder.cc",
+        "rdma_link.cc",
+        "rdma_link.h",
+        "rdma_queues.cc",
+        "rdma_queues.h",
+        "session.cc",
+        "session.h",
+    ],
     hdrs = [
         "rdma_finder.h",
         "silent_hosts.h",
@@ -36,8 +71,10 @@ weir_library(
     copts = HOT,
     deps = [
         ":bypass",
+        ":rdma_protocol",
         "//core/socket",
         "//core/transport",
+        "//core/transport:path",
     ],
 )
 

@@ -55,6 +55,12 @@ weir_library(
 )
 
 weir_library(
+    name = "path",
+    hdrs = ["path.h"],
+    deps = [":values"],
+)
+
+weir_library(
     name = "gauges",
     hdrs = [
         "directory.h",
