@@ -25,13 +25,13 @@ step() {
 # The steps that run in the background, by process group.
 background=()
 
-# start_step NAME SCRIPT
-# It gets only the time that other steps leave. finish_steps shows and counts it.
+# start_step NAME COMMAND...
+# finish_steps shows and counts it.
 start_step() {
   set -m
   (
     started=$SECONDS files=$work/$BASHPID
-    nice -n 19 "$2" >"$files.output" 2>&1
+    "${@:2}" >"$files.output" 2>&1
     echo "$? $((SECONDS - started))" >"$files.ending"
   ) </dev/null &
   set +m

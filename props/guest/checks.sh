@@ -8,7 +8,12 @@ chmod 755 .
 cp "$WEIR_ROOT"/bazel-bin/{tools/cli/weir,tools/example/shout_verbs,props/guest/rsockets_cat} .
 PATH=$PWD:$PATH
 
-port=7000
+port=${WEIR_FIRST_PORT:-7000}
+
+# Under emulation, a new process for each pause would leave no time for the programs.
+mkfifo never
+never=$PWD/never
+sleep() { read -rt "$1" <>"$never" || true; }
 
 begin() {
   port=$((port + 1))

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the jobs that script both ends of a direct connection share. A case is a function, which runs
+# What the jobs that script both ends of a connection share. A case is a function, which runs
 # in a folder and on a port of its own, with `face` set to one of `faces`.
 # shellcheck source=props/guest/programs.sh
 source "$WEIR_ROOT/props/guest/programs.sh"
@@ -11,6 +11,7 @@ top=$PWD
 data=$top/data
 random_file "$data" 5000000
 ulimit -c 0
+tcp_so_far=$(tcp_connections)
 
 limits=() # A command that end() runs through.
 declare -A cases
@@ -21,13 +22,10 @@ end() {
   case $face in
     rsocket) through=(env "LD_PRELOAD=$top/lib/libweir-rsocket.so") ;;
     sockets) through=(weir run --require-rdma --) ;;
+    bypass) through=(weir run --bypass eager --) ;;
   esac
   exec "${limits[@]}" "${through[@]}" scripted_end "$face" "$host:$port" "$@"
 }
-
-# Under emulation, a new process for each pause of so many cases would leave no time for them.
-mkfifo never
-sleep() { read -rt "$1" <>"$top/never" || true; }
 
 appears() { eventually 300 test -e "$1"; }
 

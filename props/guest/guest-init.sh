@@ -25,7 +25,8 @@ ln -s /proc/self/fd /guest/dev/fd
 ln -s fd/0 /guest/dev/stdin
 ln -s fd/1 /guest/dev/stdout
 ln -s fd/2 /guest/dev/stderr
-mkdir /guest/run/exchange /guest/run/tmp
+mkdir /guest/run/exchange
+mkdir -m 1777 /guest/run/tmp
 mount -t 9p -o trans=virtio,version=9p2000.L exchange /guest/run/exchange
 
 # shellcheck disable=SC2016  # The inner shell expands these.
@@ -36,10 +37,14 @@ exec switch_root /guest /bin/bash -ec '
   # libibverbs loads every provider that is listed, which is most of the time to start a program.
   find /etc/libibverbs.d -type f ! -name rxe.driver -delete
   ip link set lo up
-  ip link add d0 mtu 9000 up type dummy
-  ip address add 192.0.2.1/24 dev d0
-  ip address add 2001:db8::1/64 dev d0 nodad
-  rdma link add rxe0 type rxe netdev d0
+  add_device() {
+    ip link add d0 mtu 9000 up type dummy
+    ip address add 192.0.2.1/24 dev d0
+    ip address add 2001:db8::1/64 dev d0 nodad
+    rdma link add rxe0 type rxe netdev d0
+  }
+  export -f add_device # For run-jobs.
+  add_device
   echo 1 >/sys/devices/system/cpu/cpu1/online
 
   cd /run/exchange

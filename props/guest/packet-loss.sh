@@ -22,9 +22,11 @@ split_network() {
   ip link add near mtu 9000 type veth peer name far mtu 9000
 
   # Both addresses are this machine's. Its own packets must meet table 10 before the local one.
-  ip rule add preference 10 iif lo table 10
-  ip rule add preference 100 table local
-  ip rule delete preference 0
+  if [[ -n $(ip rule list preference 0) ]]; then
+    ip rule add preference 10 iif lo table 10
+    ip rule add preference 100 table local
+    ip rule delete preference 0
+  fi
   attach_cable_end rxe0 near 192.0.2.1 far 192.0.2.2
   attach_cable_end rxe1 far 192.0.2.2 near 192.0.2.1
 

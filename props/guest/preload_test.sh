@@ -3,13 +3,16 @@
 # shellcheck source=props/guest/programs.sh
 source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
 
-begin "socat forks, and its child executes sha256sum on the connection"
-random_file sent 500000
-"${run[@]}" socat "TCP-LISTEN:$port,fork" EXEC:sha256sum,nofork &
+begin "socat forks, and its child echoes"
+favour_the_bypass
+random_file sent 4000000
+"${run[@]}" socat -t 60 "TCP-LISTEN:$port,fork" EXEC:cat &
 await_server
-expect "$(sha256sum <sent)" "${run[@]}" socat -t 60 - "TCP:$host:$port" <sent
+"${run[@]}" socat -t 60 - "TCP:$host:$port" <sent >echoed
+same_bytes sent echoed
 kill $!
-went_by_rdma 500000
+went_by_bypass 8000000
+use_default_settings
 
 begin "cases that the stand-in for an adapter cannot run"
 bash "$WEIR_ROOT/props/guest/full/differential_test.sh" '*killed*' 'passing.*' fork.child_serves \

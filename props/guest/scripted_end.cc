@@ -6,7 +6,8 @@
 //
 //   tos=N               Sets the traffic class on every socket, also those to come.
 //   listen  accept=N  connect=N
-//   send=BYTES          On each connection in turn, as are the next five.
+//   send=BYTES          On each connection in turn, as are the next six.
+//   pour                Sends all of its input, as that comes.
 //   burst=N             N sends of 10 bytes, with nothing in between.
 //   receive=BYTES
 //   read=BYTES          Up to the end of the stream, and so many a second. 0 is no limit.
@@ -203,7 +204,11 @@ class Script {
   void take_on(std::size_t connection, const std::string& step, std::size_t number) {
     if (step == "close") return face_->close(connection);
     if (step == "send") return send(connection, read_input(number));
-    if (step == "burst") {
+    if (step == "pour") {
+      while (const ssize_t got = check(read(STDIN_FILENO, buffer_.data(), kChunk))) {
+        send(connection, std::span(buffer_).first(static_cast<std::size_t>(got)));
+      }
+    } else if (step == "burst") {
       const std::vector<std::byte> data = read_input(number * kSmallSend);
       for (std::size_t i = 0; i < number; ++i) {
         send(connection, std::span(data).subspan(i * kSmallSend, kSmallSend));

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# More connections than the backlog or the locked-memory limit allows leave open ones undisturbed.
+# More busy connections than the locked-memory limit allows all work, some of them on TCP.
 # shellcheck source=props/guest/programs.sh
 source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
 needs /usr/bin/python3
 
 cat >flood.py <<'PYTHON'
-import os, select, socket, sys
+import os, socket, sys, time
 
 address, backlog, count = (sys.argv[1], int(sys.argv[2])), int(sys.argv[3]), int(sys.argv[4])
 
@@ -26,30 +26,25 @@ for _ in range(count):
     clients[client.getsockname()] = client
     exchange(*early)
 
-# Each of them gets in at last, one way or the other.
 kept = []
 while clients:
-    assert select.select([listener], [], [], 120)[0], f"{len(clients)} never arrived"
     server, name = listener.accept()
     client = clients.pop(name)
     client.setblocking(True)
-    exchange(client, server)
-    exchange(*early)
-    kept += client, server
+    kept.append((client, server))
+
+end = time.monotonic() + 8
+while time.monotonic() < end:
+    for pair in kept:
+        exchange(*pair)
+        exchange(*early)
 PYTHON
 
-went_both_ways() {
-  count_traffic
-  ((tcp > 0 && tcp < $1 && packets > 0)) || fail "expected some of the $1 by each path"
-}
-
-begin "12 clients and a backlog of 4"
-"${run[@]}" /usr/bin/python3 flood.py "$host" "$port" 4 12
-count_traffic
-((tcp < 12 && packets > 0)) || fail "RDMA carried none of them"
-
-begin "60 clients and 2 MiB of locked memory"
+begin "60 clients that want a bypass, and 2 MiB of locked memory"
 # The limit does not bind root.
-prlimit --memlock=$((2 << 20)) setpriv --reuid nobody --regid nogroup --clear-groups \
-  "${run[@]}" /usr/bin/python3 flood.py "$host" "$port" 128 60
-went_both_ways 60
+prlimit --memlock=$((2 << 20)) "${nobody[@]}" weir run --bypass eager -- \
+  /usr/bin/python3 flood.py "$host" "$port" 128 60
+count_traffic
+echo "        $ends ends of bypasses opened"
+((ends >= 2 && packets > 0)) || fail "none had a bypass"
+grep -q 'no bypass .*locked.memory' "$WEIR_LOG" || fail "none met the limit"

@@ -1,56 +1,84 @@
 #!/usr/bin/env bash
-# weir stat names the path of each connection: RDMA, relayed, or TCP and why.
-# shellcheck source=props/guest/programs.sh
-source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
-needs socat
+# weir stat names the path of each connection, and why a busy one is still on TCP.
+# shellcheck source=props/guest/streams.sh
+source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/streams.sh"
 
-# Connects, says five bytes and stays. The arguments start the program.
-client() { "$@" socat -u SYSTEM:'printf hello; exec sleep 600' "TCP:$host:$port" & }
+# stays_on_tcp PATTERN: one end of the stream gives that reason, and TCP carries all of it.
+stays_on_tcp() {
+  eventually 60 stat_shows "any(.connections[]; (.local, .peer | endswith(\":$port\")) and
+    .path == \"tcp\" and (.reason // \"\" | test(\"$1\"; \"i\")))"
+  weir stat | grep ":$port .*("
+  end_stream "$port"
+  went_by_tcp "$(wc -c <"$port.sent")"
+  ((ends == 0)) || fail "a bypass opened"
+}
 
-# has END PATH [CONDITION]: a connection on that path has the port at that end.
-has() {
-  stat_shows "any(.connections[]; (.$1 | endswith(\":$port\")) and .path == \"$2\" and ${3:-true})"
+# between READER_SETTING WRITER_SETTING
+between() {
+  start_reader env "$1" "${run[@]}"
+  start_writer env "$2" "${run[@]}"
 }
 
 begin "RDMA"
-weir run -- socat -u "TCP-LISTEN:$port" /dev/null &
-await_server
-stat_shows '.listeners[0].path == "rdma+tcp"' || fail "$(weir stat)"
-client weir run --
-eventually 30 has local rdma '.bytes_received == 5'
-has peer rdma '.bytes_sent == 5 and .credits > 0' || fail "$(weir stat)"
-went_by_rdma 0
-
-begin "the C++ API"
-weir cat --listen "$host:$port" </dev/null >/dev/null &
-eventually 30 stat_shows 'any(.listeners[]; .program == "weir" and .path == "rdma")'
-client weir run --
-eventually 30 has local rdma '.program == "weir" and .bytes_received == 5'
-went_by_rdma 0
-
-begin "relayed to a forked child"
-weir run -- socat -u "TCP-LISTEN:$port,fork" /dev/null &
-await_server
-client weir run --
-eventually 30 has local relayed
-went_by_rdma 0
-
-begin "TCP, as the server is without Weir"
-socat -u "TCP-LISTEN:$port" /dev/null &
-eventually 60 has_tcp_listener
-client weir run --
-eventually 30 has peer tcp '.reason != null'
-went_by_tcp
-
+start_stream
+stat_shows '.listeners | all(.path == "tcp")' || fail "$(weir stat)"
 weir stat
 
-begin "another user sees none of it"
-setpriv --reuid nobody --regid nogroup --clear-groups weir stat --json >listing
+echo "        another user sees none of it"
+"${nobody[@]}" weir stat --json >listing
 jq -e '.connections + .listeners == []' listing >/dev/null || fail "$(<listing)"
+end_stream "$port"
+
+begin "shared memory comes first"
+between WEIR_TRANSPORTS= WEIR_TRANSPORTS=
+eventually 60 is_on shm
+end_stream "$port"
+count_traffic
+
+begin "no key"
+between WEIR_KEY_FILE= WEIR_KEY_FILE=
+stays_on_tcp 'no key'
+
+begin "wrong key"
+install -m 600 <(head -c 32 /dev/urandom) other_key
+between "WEIR_KEY_FILE=$PWD/key" "WEIR_KEY_FILE=$PWD/other_key"
+stays_on_tcp 'wrong key'
+
+begin "a client without Weir"
+start_reader "${run[@]}"
+start_writer env
+stays_on_tcp 'no Weir at the peer'
+
+begin "a server without Weir"
+start_reader env
+start_writer "${run[@]}"
+stays_on_tcp 'no Weir at the peer'
+
+begin "no locked memory"
+limited=(prlimit --memlock=0 setpriv --bounding-set=-ipc_lock --inh-caps=-ipc_lock)
+start_reader "${limited[@]}" "${run[@]}"
+start_writer "${limited[@]}" "${run[@]}"
+stays_on_tcp 'locked.memory'
+
+begin "direct mode and the C++ API"
+weir cat --listen "$host:$port" </dev/null >/dev/null &
+eventually 30 stat_shows 'any(.listeners[]; .program == "weir" and .path == "rdma")'
+weir run --require-rdma -- socat -u SYSTEM:'printf hello; exec sleep 600' "TCP:$host:$port" &
+eventually 30 is_on rdma '.bytes_sent == 5 and .credits > 0'
+eventually 30 stat_shows 'any(.connections[]; .program == "weir" and .bytes_received == 5)'
 
 begin "nothing is left of killed programs"
+start_stream
 mapfile -t programs < <(weir stat --json | jq '.connections + .listeners | map(.pid) | unique[]')
+disown -a
 kill -KILL "${programs[@]}"
 has_no_segment() { [[ $(wc -l </proc/sysvipc/shm) == 1 ]]; }
 eventually 30 has_no_segment
 stat_shows '.connections + .listeners == []' || fail "$(weir stat)"
+
+begin "no device"
+rdma link delete rxe0
+count_traffic
+start_reader "${run[@]}"
+start_writer "${run[@]}"
+stays_on_tcp 'no (RDMA )?device'

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Java: a selector at the server, transferTo at the client, and a close that wakes a reader.
 # shellcheck source=props/guest/programs.sh
-source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
+source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 hash java || fail "install default-jdk-headless first"
+favour_the_bypass
 
 cat >Echo.java <<'JAVA'
 import java.net.*;
@@ -43,8 +44,8 @@ public class Echo {
 }
 JAVA
 
-begin "1 MB, and then a close"
-random_file sent 1000000
+begin "8 MB, and then a close"
+random_file sent 8000000
 expect $'AsynchronousCloseException\n-1' "${run[@]}" java -XX:TieredStopAtLevel=1 Echo.java "$host" "$port"
 same_bytes sent received
-went_by_rdma 1000000
+went_by_bypass 8000000

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Node.js: a cluster, whose primary accepts each connection and passes it to a worker.
 # shellcheck source=props/guest/programs.sh
-source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
+source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 hash node || fail "install nodejs first"
+favour_the_bypass
 
 cat >echo.js <<'JS'
 const assert = require('assert'), cluster = require('cluster'), http = require('http');
@@ -31,4 +32,4 @@ begin "three requests of 1 MB, echoed"
 random_file sent 1000000
 # With this, libuv would change its epoll sets through io_uring.
 UV_USE_IO_URING=1 expect echoed "${run[@]}" node echo.js "$host" "$port"
-went_by_rdma 6000000
+went_by_tcp 6000000

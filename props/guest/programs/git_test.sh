@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# git's daemon: each connection passes through two more programs, by fork and exec.
+# git's daemon: each connection passes through two more programs, by fork and exec. They have
+# it as their standard streams, so it stays on TCP.
 # shellcheck source=props/guest/programs.sh
-source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
+source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 needs git
+favour_the_bypass
 
 begin "a push and a clone"
 git init --quiet --bare --initial-branch main store
@@ -15,4 +17,4 @@ await_server
 "${run[@]}" git -C work push --quiet "git://$host:$port/store" main
 "${run[@]}" git clone --quiet "git://$host:$port/store" copy
 same_bytes work/file copy/file
-went_by_rdma 1000000
+went_by_tcp 1000000

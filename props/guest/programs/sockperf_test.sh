@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # sockperf: ping-pong with its integrity check, through each way it has of waiting.
 # shellcheck source=props/guest/programs.sh
-source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
+source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 needs sockperf
+favour_the_bypass
 
 for waiting in recvfrom select poll epoll; do
   begin "$waiting"
@@ -18,5 +19,5 @@ for waiting in recvfrom select poll epoll; do
   grep -q 'dropped messages = 0; # duplicated messages = 0; # out-of-order messages = 0' report ||
     fail "$(<report)"
   ! grep -i 'error\|integrity test failed' report served || fail "sockperf met errors"
-  went_by_rdma 0
+  went_by_bypass $((2000 * $(sed -n 's/.*Total Run.*ReceivedMessages=\([0-9]*\).*/\1/p' report)))
 done

@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # rsync's daemon: at each end a process forks in mid-stream, and one reads while the other writes.
+# That keeps it on TCP.
 # shellcheck source=props/guest/programs.sh
-source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
+source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 needs rsync
+favour_the_bypass
 
 begin "a tree, up and down"
 mkdir -m 777 tree store
@@ -13,4 +15,4 @@ await_server
 "${run[@]}" rsync --recursive tree/ "rsync://$host:$port/store"
 "${run[@]}" rsync --recursive "rsync://$host:$port/store" returned
 diff -r tree returned || fail "the tree changed on its way"
-went_by_rdma 4200000
+went_by_tcp 4200000

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Python: http.server with urllib, and asyncio's streams and sendfile.
 # shellcheck source=props/guest/programs.sh
-source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
+source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 needs /usr/bin/python3
+favour_the_bypass
 
 random_file sent 2000000
 
@@ -17,14 +18,14 @@ with concurrent.futures.ThreadPoolExecutor(4) as pool:
 assert bodies == [open("sent", "rb").read()] * 4
 PYTHON
 kill $!
-went_by_rdma 8000000
+went_by_bypass 8000000
 
 begin "asyncio: an echo server and six clients in one loop"
 "${run[@]}" /usr/bin/python3 - "$host" "$port" <<'PYTHON'
 import asyncio, sys
 
-# A client does not read during its sendfile, so the buffers must hold what comes back.
 async def echo(reader, writer):
+    writer.transport.set_write_buffer_limits(1 << 30)  # A client does not read during its sendfile.
     while data := await reader.read(65536):
         writer.write(data)
         await writer.drain()
@@ -47,4 +48,4 @@ async def main():
 
 assert asyncio.run(main()) == [open("sent", "rb").read()] * 6
 PYTHON
-went_by_rdma 24000000
+went_by_bypass 24000000

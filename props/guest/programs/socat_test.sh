@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # socat: a plain transfer, a child for each client, and a program executed on the connection.
 # shellcheck source=props/guest/programs.sh
-source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
+source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 needs socat
+favour_the_bypass
 
 random_file sent 3000000
 ask() { "${run[@]}" socat -t 60 - "TCP:$host:$port" <sent >"$1"; }
@@ -13,7 +14,7 @@ await_server
 "${run[@]}" socat -u OPEN:sent "TCP:$host:$port"
 wait $!
 same_bytes sent received
-went_by_rdma 3000000
+went_by_bypass 3000000
 
 begin "fork: three clients at once, echoed"
 "${run[@]}" socat -t 60 "TCP-LISTEN:$port,fork" EXEC:cat &
@@ -24,10 +25,10 @@ for i in 1 2 3; do
   ask "echo$i" &
   clients+=($!)
 done
-for each in "${clients[@]}"; do wait "$each"; done
+wait_for "${clients[@]}"
 for i in 1 2 3; do same_bytes sent "echo$i"; done
 kill "$server"
-went_by_rdma 18000000
+went_by_bypass 18000000
 
 begin "fork and exec: sha256sum has the connection as its standard streams"
 "${run[@]}" socat "TCP-LISTEN:$port,fork" EXEC:sha256sum,nofork &
@@ -38,4 +39,4 @@ for i in 1 2; do
   same_bytes <(sha256sum <sent) sum
 done
 kill "$server"
-went_by_rdma 6000000
+went_by_tcp 6000000

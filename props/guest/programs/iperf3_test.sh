@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # iperf3: a file's bytes, parallel streams both ways, and sendfile.
 # shellcheck source=props/guest/programs.sh
-source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/programs.sh" "$@"
+source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 needs iperf3
+favour_the_bypass
 
 # measure SERVER_OPTIONS CLIENT_OPTIONS...
 measure() {
@@ -11,10 +12,12 @@ measure() {
   await_server
   "${run[@]}" iperf3 --client "$host" --port "$port" --json "${@:2}" >report || fail "$(<report)"
   wait $!
-  received=$(jq -e '.end.sum_received.bytes | select(. > 0)' report) || fail "$(<report)"
-  went_by_rdma "$received"
+  received=$(jq -e '.end | .sum_received.bytes + .sum_received_bidir_reverse.bytes | select(. > 0)' report) ||
+    fail "$(<report)"
+  went_by_bypass "$received" "$percent"
 }
 
+percent=50
 begin "a file"
 random_file sent 8388608
 # iperf3 stops reading when the sender says that it has finished, so the file's end may be missing.
@@ -27,3 +30,8 @@ measure '' --time 2 --parallel 4 --reverse
 
 begin "both ways at once, by sendfile"
 measure '' --time 2 --bidir --zerocopy
+
+use_default_settings
+percent=90
+begin "sustained load, with default settings"
+measure '' --time "$load_seconds"
