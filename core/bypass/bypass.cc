@@ -326,6 +326,7 @@ void Bypass::take_output_news() {
     if (posted.stage != SenderNotice::Stage::kOpen) link_->post(posted);
     const Link::OutputNews news = link_->output_news(posted);
     output.on_news(news.landed, news.heard);
+    state_.has_retirement_landed = news.landed.stage == SenderNotice::Stage::kRetired;
     if (output.notice().stage == posted.stage) return;
   }
 }
@@ -354,6 +355,8 @@ void Bypass::take_input_news() {
       const Time now = runtime_.now();
       state_.leave_by = std::min(state_.leave_by, now + tuning_.answer);
       if (is_quiet || now >= state_.leave_by) input.leave();
+    } else {
+      state_.leave_by = kNever;  // The link takes a landing back while its path is down.
     }
     if (input.notice().stage == posted.stage) return;
   }
@@ -397,9 +400,18 @@ void Bypass::lose_link() {
   if (std::exchange(state_.is_link_lost, true)) return;
   take_output_news();
   take_input_news();
+  const bool was_broken = state_.output.route() == Route::kReset;
   state_.output.on_link_lost();
   state_.input.on_link_lost();
   state_.is_sample_stale = true;
+  if (was_broken || state_.output.route() != Route::kReset) return;
+
+  // A peer that lives is waiting for the lost bytes, so its reset cannot wait for this end to read.
+  const Tcp::Sample tcp = tcp_.sample();
+  if (tcp.has_fin || tcp.has_failed) return;
+  tcp_.reset();
+  state_.was_reset = true;
+  state_.tcp = {.has_failed = true};
 }
 
 // The duties that follow from where the switches stand.
@@ -415,7 +427,9 @@ void Bypass::settle() {
     state_.tcp = {.has_failed = state_.was_reset};
   }
   keep_loss_visible();
-  if (state_.fin == State::Fin::kDue && route == Route::kTcp) {
+  // The peer would take a FIN that overtook the retirement for this process's death.
+  const bool is_explained = state_.has_retirement_landed || state_.is_link_lost || !has_link();
+  if (state_.fin == State::Fin::kDue && route == Route::kTcp && is_explained) {
     state_.fin = State::Fin::kSent;
     state_.is_sample_stale = true;
     tcp_.send_fin();
@@ -457,7 +471,7 @@ void Bypass::close() {
 bool Bypass::is_waiting_for_peer() const {
   const ReaderNotice::Stage stage = state_.input.notice().stage;
   return has_link() && !is_over() &&
-         (state_.output.route() == Route::kWait ||
+         (state_.output.route() == Route::kWait || state_.fin == State::Fin::kDue ||
           (stage != ReaderNotice::Stage::kReading && !state_.input.has_left()));
 }
 
@@ -484,6 +498,7 @@ void Bypass::release_link() {
   }
   state_.leftovers_start = state_.ring_read;
   state_.has_link = false;
+  settle();
 }
 
 bool Bypass::is_finished() const {

@@ -83,6 +83,7 @@ class Bypass {
     Fin fin = Fin::kNotAsked;
     bool has_link = true;
     bool is_link_lost = false;
+    bool has_retirement_landed = false;
     bool is_input_shut = false;
     bool is_closed = false;
     bool takes_detour = false;

@@ -39,7 +39,8 @@ class Link {
   // The first ReaderNotice::limit of this end.
   [[nodiscard]] virtual std::uint64_t window() const = 0;
 
-  // Each looks afresh. `posted` is the last that was given to post().
+  // Each looks afresh. `posted` is the last that was given to post(). A recall counts as landed
+  // only while the sender could answer it.
   virtual OutputNews output_news(const SenderNotice& posted) = 0;
   virtual InputNews input_news(const ReaderNotice& posted) = 0;
 

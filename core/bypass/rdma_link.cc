@@ -60,8 +60,10 @@ void SharedStream::probe() {
   flush();
 }
 
+// The probe's completion, even a failed one, tells how the unsignalled writes before it went.
 void SharedStream::stop_posting() {
   const Lock lock(*mutex_);
+  stream_.probe();
   stream_.on_broken();
 }
 
@@ -183,6 +185,9 @@ Link::InputNews RdmaLink::input_news(const ReaderNotice& /*posted*/) {
   const bool has_waited = left_at_ != kNever && shared.runtime_.now() >= left_at_;
   shared.poll();
   InputNews news{shared.stream_.landed().reader, shared.stream_.heard().sender};
+  if (news.landed.stage == ReaderNotice::Stage::kRecalled && !is_path_up()) {
+    news.landed.stage = ReaderNotice::Stage::kReading;
+  }
   if (news.landed.stage == ReaderNotice::Stage::kLeft && !has_waited &&
       news.heard.stage != SenderNotice::Stage::kRetired) {
     left_at_ = std::min(left_at_, shared.runtime_.now() + 2 * SharedStream::kCompletionLag);
@@ -190,6 +195,22 @@ Link::InputNews RdmaLink::input_news(const ReaderNotice& /*posted*/) {
     shared.lag_timer_->set_unless_sooner(left_at_);
   }
   return news;
+}
+
+// A sender that does not answer a recall is stopped only if its adapter answers. Otherwise its last
+// bytes may be held up by an outage.
+bool RdmaLink::is_path_up() {
+  constexpr Duration kProbeInterval = std::chrono::milliseconds(200);
+  RdmaStream& stream = shared_->stream_;
+  if (stream.health() != Health::kConnected) return false;
+  const Time now = shared_->runtime_.now();
+  if (now < probed_at_ + kProbeInterval) return true;
+  if (stream.awaits_acknowledgement()) return false;
+  // A reader that has been away cannot vouch for that time.
+  const bool is_recent = now < std::exchange(probed_at_, now) + 2 * kProbeInterval;
+  stream.probe();
+  shared_->flush();
+  return is_recent;
 }
 
 bool RdmaLink::is_lost() {

@@ -102,12 +102,15 @@ class RdmaLink final : public Link {
   void on_peer_gone() override;
 
  private:
+  bool is_path_up();  // It needs the lock.
+
   const std::shared_ptr<SharedStream> shared_;
 
   std::uint64_t turn_ = 0;  // The last that was posted.
   std::uint64_t turn_start_ = 0;
   std::uint64_t sent_ = 0;
   transport::Time turn_seen_at_{};  // By the peer. kNever until its first bytes are acknowledged.
+  transport::Time probed_at_{};
   transport::Time left_at_ = transport::kNever;
 };
 

@@ -34,7 +34,7 @@ void RdmaStream::attach(const Queues& queues, const wire::Hello& peer) {
   queues_ = queues;
   peer_ = peer;
   landed_.sender.sent = told_.sender.sent = signalled_bytes_ = peer.received;
-  has_told_ = has_failure_ = false;
+  has_told_ = has_heard_ = has_failure_ = false;
   credits_ = peer.credits;
   credits_to_return_ = receives_to_post_ = 0;
   requests_ = completed_ = last_signalled_ = 0;
@@ -132,7 +132,8 @@ void RdmaStream::post_bytes() {
 }
 
 void RdmaStream::probe() {
-  if (health_ != Health::kConnected || last_signalled_ > completed_ || !has_slot()) return;
+  const bool has_asked = awaits_acknowledgement() && last_signalled_ == requests_;
+  if (health_ != Health::kConnected || has_asked || !has_slot()) return;
   post_request(transport::Write{.target = {peer_.ring_address, peer_.ring_key}, .signalled = true},
                LocalBuffer{});
 }
@@ -193,7 +194,7 @@ void RdmaStream::on_acknowledged(RequestId id) {
   if (id <= completed_) return;
   WEIR_ASSERT(id <= requests_);
   completed_ = id;
-  landed_ = told_by_[id % kMaxSendDepth];
+  if (has_heard_) landed_ = told_by_[id % kMaxSendDepth];
 }
 
 bool RdmaStream::on_bytes(std::uint32_t length, wire::Returns returns) {
@@ -213,6 +214,9 @@ bool RdmaStream::on_notice(const wire::Notice& notice) {
   if (notice.sender.sent != received() || notice.received > told_.sender.sent ||
       !take_credits(notice.credits)) {
     return false;
+  }
+  if (!std::exchange(has_heard_, true) && completed_ != 0) {
+    landed_ = told_by_[completed_ % kMaxSendDepth];
   }
   announced_ = notice.sender;
   if (notice.sender.turn == heard_.sender.turn) heard_.sender = notice.sender;

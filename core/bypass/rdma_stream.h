@@ -95,8 +95,9 @@ class RdmaStream {
   // Whether flush() has left something for after the next completion.
   [[nodiscard]] bool is_behind() const { return is_behind_; }
 
-  // Asks the peer's adapter for an acknowledgement, unless one is due.
+  // Asks the peer's adapter to acknowledge all that was posted, unless it has been asked.
   void probe();
+  [[nodiscard]] bool awaits_acknowledgement() const { return last_signalled_ > completed_; }
 
  private:
   // Unposted bytes cross the end of each ring at most once.
@@ -134,6 +135,7 @@ class RdmaStream {
   Queues queues_;
   wire::Hello peer_;
   bool has_told_ = false;
+  bool has_heard_ = false;  // Until then the peer may not be polling it, so nothing has landed.
   bool is_behind_ = false;
   bool has_failure_ = false;
   std::uint32_t credits_ = 0;
