@@ -186,11 +186,11 @@ Status Bypass::read_tcp(Pieces& pieces, std::size_t most) {
   state_.tcp_read += bytes;
   state_.received += bytes;
   state_.is_sample_stale |= bytes == 0;
+  if (is_counted && bytes != 0) state_.input.read(bytes);
+  // A reset may have been waiting for these bytes to be read.
+  if (bytes != 0 && state_.output.route() == Route::kReset) settle();
   if (!is_counted) return status;
-  if (bytes != 0) {
-    state_.input.read(bytes);
-    return {};
-  }
+  if (bytes != 0) return {};
   // Bytes that had arrived are gone, so a call that Weir does not see has read from the socket.
   if (status || would_block(status)) abort();
   return status;
@@ -423,8 +423,10 @@ void Bypass::settle() {
     state_.tcp = tcp_.sample();
     state_.is_sample_stale = true;
     state_.was_reset = state_.tcp.has_failed || state_.tcp.unread == 0;
-    if (state_.was_reset && !state_.tcp.has_failed) tcp_.reset();
-    state_.tcp = {.has_failed = state_.was_reset};
+    if (state_.was_reset && !state_.tcp.has_failed) {
+      tcp_.reset();
+      state_.tcp = {.has_failed = true};
+    }
   }
   keep_loss_visible();
   // The peer would take a FIN that overtook the retirement for this process's death.
