@@ -55,3 +55,17 @@ weir_library(
     name = "lost_bytes",
     hdrs = ["lost_bytes.h"],
 )
+
+weir_library(
+    name = "sparse_file",
+    srcs = ["sparse_file.cc"],
+    hdrs = ["sparse_file.h"],
+    deps = [":runtime"],
+)
+
+weir_library(
+    name = "tcp_diag",
+    srcs = ["tcp_diag.cc"],
+    hdrs = ["tcp_diag.h"],
+    deps = ["//core/transport:values"],
+)

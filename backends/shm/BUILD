@@ -38,6 +38,23 @@ weir_library(
     ],
     deps = [
         "//backends/linux:runtime",
+        "//backends/linux:sparse_file",
         "//core/transport",
+    ],
+)
+
+weir_library(
+    name = "local_finder",
+    srcs = ["local_finder.cc"],
+    hdrs = ["local_finder.h"],
+    visibility = [
+        "//props:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        ":shm",
+        "//backends/linux:tcp_diag",
+        "//core/bypass",
+        "//core/bypass:local_link",
     ],
 )

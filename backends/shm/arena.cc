@@ -10,15 +10,6 @@
 #include <cerrno>
 
 namespace weir::shm {
-namespace {
-
-std::size_t offset_in_page(const std::byte* place) {
-  return reinterpret_cast<std::uintptr_t>(place) % page_bytes();
-}
-
-}  // namespace
-
-std::size_t page_bytes() { return static_cast<std::size_t>(getpagesize()); }
 
 Result<Descriptor> Arena::make_file(Descriptors& descriptors) {
   Result<Descriptor> file =
@@ -41,18 +32,14 @@ bool Arena::is_file(int descriptor) {
          system.f_type == TMPFS_MAGIC && fstat(descriptor, &file) == 0 && file.st_size == kBytes;
 }
 
-Result<Arena> Arena::map(Descriptors& descriptors, const Descriptor& file) {
+Result<Arena> Arena::map(Descriptors& descriptors, const Descriptor& file, InChild in_child) {
   const auto no_fork = descriptors.delay_forks();
-  void* const start = mmap(nullptr, kBytes, PROT_NONE, MAP_SHARED, *file, 0);
-  if (start == MAP_FAILED) return failure(errno);
-  Arena arena(os::Pages(start, {kBytes}));
-
-  // The program's mlockall(), a huge page or a core dump would each fill the holes.
-  munlock(start, kBytes);
-  for (const int advice : {MADV_DONTFORK, MADV_NOHUGEPAGE, MADV_DONTDUMP}) {
-    madvise(start, kBytes, advice);
-  }
-  if (mprotect(start, kBytes, PROT_READ | PROT_WRITE) != 0) return failure(errno);
+  os::Pages pages = os::map_sparse(*file, kBytes);
+  if (!pages) return failure(errno);
+  void* const start = pages.get();
+  Arena arena(std::move(pages));
+  if (in_child == InChild::kKept) return arena;
+  madvise(start, kBytes, MADV_DONTFORK);
   const Status backed = back_pages({static_cast<std::byte*>(start), ControlPage::kBytes});
   if (!backed) return backed.error();
   return arena;
@@ -74,21 +61,6 @@ std::optional<std::span<std::byte>> Arena::at(transport::RemoteAddress start,
     if (skipped <= length && bytes <= length - skipped) return at(start.address, bytes);
   }
   return std::nullopt;
-}
-
-// Before Linux 5.14 the advice is unknown, and pages are found as they are touched.
-Status back_pages(std::span<std::byte> bytes) {
-  const std::size_t before = offset_in_page(bytes.data());
-  const bool failed =
-      madvise(bytes.data() - before, bytes.size() + before, MADV_POPULATE_WRITE) != 0;
-  return failed && errno != EINVAL ? kNoMemory : Status{};
-}
-
-void discard_pages(std::span<std::byte> bytes) {
-  const std::size_t skipped = (page_bytes() - offset_in_page(bytes.data())) % page_bytes();
-  if (bytes.size() < skipped + page_bytes()) return;
-  const std::size_t whole = (bytes.size() - skipped) / page_bytes() * page_bytes();
-  madvise(&bytes[skipped], whole, MADV_REMOVE);
 }
 
 }  // namespace weir::shm

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "backends/linux/pages.h"
+#include "backends/linux/sparse_file.h"
 #include "backends/shm/control_page.h"
 #include "backends/shm/descriptors.h"
 #include "core/transport/requests.h"
@@ -25,7 +25,10 @@ class Arena {
   // Whether a stranger's descriptor is such a file. It asks nothing of any other file system.
   static bool is_file(int descriptor);
 
-  static Result<Arena> map(Descriptors& descriptors, const Descriptor& file);
+  // A bypass's is kept, and has no use for the control page.
+  enum class InChild : std::uint8_t { kGone, kKept };
+  static Result<Arena> map(Descriptors& descriptors, const Descriptor& file,
+                           InChild in_child = InChild::kGone);
 
   [[nodiscard]] ControlPage& control() const { return *static_cast<ControlPage*>(pages_.get()); }
 
@@ -47,10 +50,8 @@ class Arena {
   os::Pages pages_;
 };
 
-std::size_t page_bytes();
-
-// As for transport::SharedMemory.
-Status back_pages(std::span<std::byte> bytes);
-void discard_pages(std::span<std::byte> bytes);
+inline Status back_pages(std::span<std::byte> bytes) {
+  return os::back_pages(bytes) ? Status{} : kNoMemory;
+}
 
 }  // namespace weir::shm

@@ -14,8 +14,13 @@ Descriptor::~Descriptor() {
   close(number_);
 }
 
+void Descriptor::keep_in_children() const {
+  if (owner_->place_ != nullptr) owner_->place_(number_, true);
+}
+
 Descriptor Descriptors::adopt(int number) {
   const auto no_fork = delay_forks();
+  if (place_ != nullptr) number = place_(number, false);
   open_.insert(number);
   return {*this, number};
 }

@@ -28,6 +28,8 @@ class Descriptor {
   explicit operator bool() const { return number_ >= 0; }
   [[nodiscard]] int operator*() const { return number_; }
 
+  void keep_in_children() const;
+
  private:
   friend class Descriptors;
   Descriptor(Descriptors& owner, int number) : owner_(&owner), number_(number) {}
@@ -40,6 +42,11 @@ class Descriptor {
 // outlive the parent, and its peers would not see it die. Any task may call it.
 class Descriptors {
  public:
+  // For a library inside a program that counts on having the low numbers. It gets each descriptor,
+  // and returns the number that it moved it to. It gets one again if a forked child is to keep it.
+  using Place = int (*)(int descriptor, bool is_inherited);
+  void place_with(Place place) { place_ = place; }
+
   // `call` returns a new descriptor, or -1 and sets errno.
   template <typename Call>
   Result<Descriptor> open(Call call) {
@@ -62,6 +69,7 @@ class Descriptors {
  private:
   friend class Descriptor;
 
+  Place place_ = nullptr;
   std::recursive_mutex mutex_;
   std::set<int> open_;
 };

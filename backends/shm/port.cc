@@ -78,30 +78,23 @@ void Port::remove(transport::EndpointId id) {
 
 // One connector at a time. Watching anew reports the socket again if it has more.
 void Port::on_ready(std::vector<Event>& events) {
-  if (Result<Descriptor> accepted = accept(); !accepted) {
+  if (Result<Socket> accepted = socket_.accept(); !accepted) {
     if (accepted.error().code() != std::errc::too_many_files_open) return;
     if (!refuse_one()) return;
     report(accepted.error(), events);
   } else {
     if (callers_.size() == kMostCallers) dismiss(callers_.front());
-    Caller& caller =
-        callers_.emplace_back(*this, Socket(device_.descriptors, std::move(*accepted)));
+    Caller& caller = callers_.emplace_back(*this, std::move(*accepted));
     hear(caller, events);
   }
   static_cast<void>(device_.connection_events.watch(socket_.number(), kOnNewCallers, *this));
 }
 
-Result<Descriptor> Port::accept() {
-  return device_.descriptors.open(
-      [this] { return accept4(socket_.number(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); });
-}
-
 bool Port::refuse_one() {
   spare_ = {};
-  Result<Descriptor> accepted = accept();
-  if (accepted) const Socket refused(device_.descriptors, std::move(*accepted));
+  const bool was_accepted = static_cast<bool>(socket_.accept());
   spare_ = copy_of(device_.descriptors, socket_.number());
-  return static_cast<bool>(accepted);
+  return was_accepted;
 }
 
 // A connector is refused by closing its socket.

@@ -46,7 +46,6 @@ class Port final : private EventSource::Reader {
   };
 
   void on_ready(std::vector<transport::Event>& events) override;
-  Result<Descriptor> accept();
   bool refuse_one();
   void hear(Caller& caller, std::vector<transport::Event>& events);
   Status admit(Socket& socket, const Socket::Message& request,

@@ -57,7 +57,7 @@ class QueuePair final : public transport::QueuePair,
 
   Result<std::span<std::byte>> map(transport::RemoteAddress start, std::size_t bytes) override;
   Status back(std::span<std::byte> bytes) override { return back_pages(bytes); }
-  void discard(std::span<std::byte> bytes) override { discard_pages(bytes); }
+  void discard(std::span<std::byte> bytes) override { os::discard_pages(bytes); }
 
   void on_ready(std::vector<transport::Event>& events) override;
   std::optional<transport::Event> read_reply();

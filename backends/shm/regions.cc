@@ -44,8 +44,8 @@ Result<std::unique_ptr<transport::Region>> Regions::allocate(std::size_t bytes,
   if (unused == extents_.end() || bytes > Arena::kBytes) return kNoMemory;
 
   // The first gap that fits.
-  const std::size_t whole = (bytes + page_bytes() - 1) / page_bytes() * page_bytes();
-  for (std::size_t offset = page_bytes(); const auto pages = arena_.at(offset, whole);) {
+  const std::size_t whole = (bytes + os::page_bytes() - 1) / os::page_bytes() * os::page_bytes();
+  for (std::size_t offset = os::page_bytes(); const auto pages = arena_.at(offset, whole);) {
     const auto* const other = std::ranges::find_if(extents_, [&](const Extent& extent) {
       return extent.key != 0 && extent.pages.begin() < pages->end() &&
              pages->begin() < extent.pages.end();
@@ -80,7 +80,7 @@ void Regions::free(std::size_t slot) {
   const std::scoped_lock lock(mutex_);
   arena_.control().windows[slot].key = 0;
   const Extent extent = std::exchange(extents_[slot], {});
-  if (arena_.control().is_stopped == 0) discard_pages(extent.pages);
+  if (arena_.control().is_stopped == 0) os::discard_pages(extent.pages);
 }
 
 }  // namespace weir::shm

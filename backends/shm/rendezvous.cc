@@ -25,13 +25,23 @@ constexpr std::size_t kMostPassedDescriptors = 253;
 
 constexpr int kQuietly = MSG_DONTWAIT | MSG_NOSIGNAL;
 
-// Calls bind() or connect() with the port's name, and returns errno or 0.
-int call_with_name(int (*call)(int, const sockaddr*, socklen_t), int socket, std::uint16_t port) {
-  const std::string name = "weir/port/" + std::to_string(port);
+std::string name_of(std::uint16_t port) { return "weir/port/" + std::to_string(port); }
+
+// Calls bind() or connect() with an abstract name, and returns errno or 0.
+int call_with_name(int (*call)(int, const sockaddr*, socklen_t), int socket,
+                   const std::string& name) {
   sockaddr_un address{AF_UNIX, {}};
   name.copy(&address.sun_path[1], name.size());
   const auto length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
   return call(socket, reinterpret_cast<const sockaddr*>(&address), length) == 0 ? 0 : errno;
+}
+
+Status connect_to(int socket, const std::string& name) {
+  const int number = call_with_name(::connect, socket, name);
+  if (number == ECONNREFUSED || number == EAGAIN || number == EPROTOTYPE) {
+    return transport::kRefused;
+  }
+  return number != 0 ? failure(number) : Status{};
 }
 
 Result<Descriptor> open_socket(Descriptors& descriptors) {
@@ -68,7 +78,7 @@ Result<Socket> Socket::bind(Descriptors& descriptors, std::uint16_t port) {
     const auto free = static_cast<std::uint16_t>(
         kFirstEphemeralPort + (start % kEphemeralPorts + tries) % kEphemeralPorts);
     const std::uint16_t chosen = port == 0 ? free : port;
-    const int number = call_with_name(::bind, **opened, chosen);
+    const int number = call_with_name(::bind, **opened, name_of(chosen));
     if (number == 0) return Socket(descriptors, std::move(*opened), chosen);
     if (number != EADDRINUSE) return failure(number);
   }
@@ -93,19 +103,43 @@ Socket::~Socket() {
   }
 }
 
+Result<Socket> Socket::listen(Descriptors& descriptors, const std::string& name) {
+  constexpr int kBacklog = 16;
+  Result<Descriptor> opened = open_socket(descriptors);
+  if (!opened) return opened.error();
+  if (const int number = call_with_name(::bind, **opened, name)) return failure(number);
+  if (::listen(**opened, kBacklog) != 0) return failure(errno);
+  return Socket(descriptors, std::move(*opened));
+}
+
+Result<Socket> Socket::dial(Descriptors& descriptors, const std::string& name) {
+  Result<Descriptor> opened = open_socket(descriptors);
+  const Status connected = opened ? connect_to(**opened, name) : opened.error();
+  if (!connected) return connected.error();
+  return Socket(descriptors, std::move(*opened));
+}
+
+Result<Socket> Socket::accept() {
+  Result<Descriptor> accepted = descriptors_->open(
+      [this] { return accept4(*descriptor_, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); });
+  if (!accepted) return accepted.error();
+  return Socket(*descriptors_, std::move(*accepted));
+}
+
 Status Socket::connect(std::uint16_t port) {
-  const int number = call_with_name(::connect, *descriptor_, port);
-  if (number == ECONNREFUSED || number == EAGAIN || number == EPROTOTYPE)
-    return transport::kRefused;
-  if (number != 0) return failure(number);
+  if (Status connected = connect_to(*descriptor_, name_of(port)); !connected) return connected;
   return may_peer_have(port) ? Status{} : kPortIsSquatted;
 }
 
-bool Socket::may_peer_have(std::uint16_t port) const {
+std::optional<uid_t> Socket::peer_user() const {
   ucred peer{};
   socklen_t length = sizeof peer;
-  return port >= kFirstUnprivilegedPort ||
-         (getsockopt(*descriptor_, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == 0);
+  if (getsockopt(*descriptor_, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) return std::nullopt;
+  return peer.uid;
+}
+
+bool Socket::may_peer_have(std::uint16_t port) const {
+  return port >= kFirstUnprivilegedPort || peer_user() == uid_t{0};
 }
 
 Status Socket::send(const Hello& hello, const Descriptor& arena) {

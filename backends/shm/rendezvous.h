@@ -7,7 +7,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <variant>
 
 #include "backends/shm/descriptors.h"
@@ -47,6 +49,11 @@ class Socket {
   // Takes a port, or for 0 a free one.
   static Result<Socket> bind(Descriptors& descriptors, std::uint16_t port);
 
+  // For an abstract name of any other kind.
+  static Result<Socket> listen(Descriptors& descriptors, const std::string& name);
+  static Result<Socket> dial(Descriptors& descriptors, const std::string& name);
+  Result<Socket> accept();
+
   Socket(Descriptors& descriptors, Descriptor descriptor, std::uint16_t port = 0)
       : descriptors_(&descriptors), descriptor_(std::move(descriptor)), port_(port) {}
   Socket(Socket&&) = default;
@@ -62,6 +69,8 @@ class Socket {
   // Whether the process at the other end is allowed that port.
   [[nodiscard]] bool may_peer_have(std::uint16_t port) const;
 
+  [[nodiscard]] std::optional<uid_t> peer_user() const;
+
   Status send(const Hello& hello, const Descriptor& arena = {});
   Received receive();
 
@@ -70,6 +79,11 @@ class Socket {
   Status ring();
 
   void hang_up();
+
+  void keep_in_children() const { descriptor_.keep_in_children(); }
+
+  // Closes a forked child's copy, and leaves the parent's as it is.
+  void let_go() { descriptor_ = {}; }
 
  private:
   Descriptors* descriptors_;

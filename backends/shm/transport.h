@@ -26,6 +26,9 @@ class Transport final : public transport::Transport {
   transport::EventSource& connection_events() override { return device_.connection_events; }
   transport::EventSource& completion_events() override { return device_.completion_events; }
 
+  // Before any other call.
+  void place_descriptors_with(Descriptors::Place place) { device_.descriptors.place_with(place); }
+
   // For pthread_atfork. The child inherits no mapping, and closes its copies of the descriptors. It
   // must never use or destroy this object afterwards.
   void before_fork() { device_.descriptors.before_fork(); }

@@ -78,6 +78,17 @@ weir_library(
     ],
 )
 
+weir_library(
+    name = "local_link",
+    srcs = ["local_link.cc"],
+    hdrs = ["local_link.h"],
+    copts = HOT,
+    deps = [
+        ":bypass",
+        "//core/protocol",
+    ],
+)
+
 filegroup(
     name = "sources",
     srcs = glob([

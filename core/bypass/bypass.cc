@@ -309,7 +309,6 @@ bool Bypass::tend(const Query& query) {
                       state_.was_reset);
   };
   const auto before = summary();
-  if (query.has_tcp_news) link_->answer_doorbell();
   if (query.will_sleep) link_->watch(true, true);
   take_output_news();
   take_news(query.has_tcp_news);
@@ -387,7 +386,11 @@ void Bypass::heed_tcp() {
   const bool has_retired = state_.heard.stage == SenderNotice::Stage::kRetired;
   const bool is_gone = tcp.has_failed || (tcp.has_fin && !has_retired && !state_.is_input_shut &&
                                           !state_.input.has_left());
-  if (is_gone) link_->on_peer_gone();
+  // A peer that has closed and taken all of this end's bytes needs to hear nothing more.
+  const bool is_done = tcp.has_fin && has_retired && !state_.is_input_shut &&
+                       state_.output.route() == Route::kTcp &&
+                       state_.output.notice().stage == SenderNotice::Stage::kRetired;
+  if (is_gone || is_done) link_->on_peer_gone();
   if (tcp.has_failed || link_->is_lost()) return lose_link();
   if (!is_gone && !(is_turn_open() && tcp.unread != 0 && !state_.is_sample_stale)) return;
   state_.output.retire();

@@ -43,7 +43,7 @@ weir_binary(
     linkopts = ["-Wl,--version-script=$(location //tools/preload:exports.lds)"],
     linkshared = True,
     deps = [
-        "//tools/posix",
+        "//core/posix",
         "//tools/preload:libc_face",
     ],
 )

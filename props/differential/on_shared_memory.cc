@@ -1,6 +1,6 @@
 // With the preload's calls, this makes a library that treats loopback as libweir-rsocket does. So
 // the cases, which call libc's names, can judge the layers that those two have in common.
-#include "tools/posix/rdma.h"
+#include "core/posix/direct.h"
 
 namespace {
 

@@ -30,7 +30,7 @@ using namespace std::chrono_literals;
 // In this process each arena is mapped by both its ends.
 std::size_t shared_bytes() {
   std::size_t pages = 0;
-  std::vector<unsigned char> is_resident(shm::Arena::kBytes / shm::page_bytes());
+  std::vector<unsigned char> is_resident(shm::Arena::kBytes / os::page_bytes());
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     if (line.find("weir-shm") == std::string::npos) continue;
@@ -39,7 +39,7 @@ std::size_t shared_bytes() {
     EXPECT_EQ(mincore(start, shm::Arena::kBytes, is_resident.data()), 0);
     pages += static_cast<std::size_t>(std::ranges::count(is_resident, 1));
   }
-  return pages * shm::page_bytes() / 2;
+  return pages * os::page_bytes() / 2;
 }
 
 TEST(Idle, AConnectionTakes64KiBAndOneDescriptorEvenAfterMegabytes) {
@@ -131,7 +131,7 @@ rlim_t lowest_free_descriptor() {
 rlim_t address_space() {
   rlim_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages;
-  return pages * shm::page_bytes();
+  return pages * os::page_bytes();
 }
 
 // Raises the limit step by step until a connection can be made, so that each step of set-up at

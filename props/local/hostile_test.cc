@@ -220,8 +220,8 @@ TEST_F(Hostile, AScribblerBreaksOnlyItsOwnConnection) {
     victim.set_receive_timeout(200us);
     // Half the rounds spare the queue pair and keep the cursors plausible, so that they last.
     const bool is_subtle = round % 2 == 0;
-    auto& cursors = *reinterpret_cast<protocol::Cursors*>(peer.arena(true) + shm::page_bytes());
-    auto& sent = *reinterpret_cast<protocol::Cursors*>(peer.arena(false) + shm::page_bytes());
+    auto& cursors = *reinterpret_cast<protocol::Cursors*>(peer.arena(true) + os::page_bytes());
+    auto& sent = *reinterpret_cast<protocol::Cursors*>(peer.arena(false) + os::page_bytes());
     const std::jthread scribbler(
         [&, dice = std::mt19937_64(random())](const std::stop_token& stop) mutable {
           while (!stop.stop_requested()) {
@@ -237,7 +237,7 @@ TEST_F(Hostile, AScribblerBreaksOnlyItsOwnConnection) {
             if (dice() % 64 != 0) continue;
             if (!is_subtle)
               forge(peer.arena(true), static_cast<std::uint32_t>(dice()) & 0xe0000003, 0);
-            madvise(peer.arena(dice() % 2) + 2 * shm::page_bytes(), 1 << 20, MADV_REMOVE);
+            madvise(peer.arena(dice() % 2) + 2 * os::page_bytes(), 1 << 20, MADV_REMOVE);
             peer.send(kRing);
           }
         });

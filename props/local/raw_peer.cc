@@ -28,7 +28,7 @@ void change(std::atomic<Word>& word, std::uint64_t value) {
 
 void scribble(std::byte* arena, std::uint16_t place, std::uint64_t value) {
   auto& control = *reinterpret_cast<ControlPage*>(arena);
-  auto& cursors = *reinterpret_cast<Cursors*>(arena + shm::page_bytes());
+  auto& cursors = *reinterpret_cast<Cursors*>(arena + os::page_bytes());
   ControlPage::Receive& receive = control.receives[place / 32 % ControlPage::kMostReceives];
   const std::array words{&control.is_stopped,
                          &control.awaits_receive,
@@ -70,7 +70,7 @@ RawPeer::RawPeer(std::uint16_t port)
       file_(shm::Arena::make_file(descriptors_).value()),
       own_(shm::Arena::map(descriptors_, file_).value()) {
   ControlPage::Window& window = own_.control().windows[0];
-  window.offset = static_cast<std::uint32_t>(shm::page_bytes());
+  window.offset = static_cast<std::uint32_t>(os::page_bytes());
   window.length = Cursors::kRegionBytes;
   window.key = kKey;
   own_.control().receives_posted = 8;
@@ -81,7 +81,7 @@ shm::Hello RawPeer::hello() const {
   const Address host = Address::parse("127.0.0.1:0").value();
   const protocol::Greeting greeting{.credit = 1,
                                     .table = {.length = protocol::Greeting::kMinTableSlots},
-                                    .first_buffer = {shm::page_bytes(), kKey, 4096}};
+                                    .first_buffer = {os::page_bytes(), kKey, 4096}};
   return {shm::Hello::Kind::kRequest, greeting.encode(), host.with_port(socket_.port()),
           host.with_port(port_)};
 }

@@ -1,7 +1,8 @@
-load("//tools/bazel:rules.bzl", "weir_binary", "weir_library", "weir_test")
+load("@rules_cc//cc:defs.bzl", "cc_test")
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary", "weir_library")
 
 package(default_visibility = [
-    "//props/differential:__pkg__",
+    "//props:__subpackages__",
     "//tools:__subpackages__",
 ])
 
@@ -17,14 +18,36 @@ weir_library(
         ],
         exclude = [
             "*_test.cc",
+            "heap.cc",
+            "host.cc",
             "reach.*",
         ],
     ),
     copts = ["-U_FORTIFY_SOURCE"],
     deps = [
+        ":host",
         ":reach",
         "//core/settings",
-        "//tools/posix",
+        "//core/posix",
+    ],
+    alwayslink = True,
+)
+
+weir_library(
+    name = "host",
+    srcs = ["host.cc"],
+    visibility = [
+        "//core/posix:__pkg__",
+        "//props:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//backends/linux:runtime",
+        "//backends/shm",
+        "//backends/shm:local_finder",
+        "//backends/verbs:transport",
+        "//core/posix",
+        "//core/settings",
     ],
     alwayslink = True,
 )
@@ -35,31 +58,52 @@ weir_library(
     hdrs = ["reach.h"],
     deps = [
         "//core/settings",
-        "//tools/bazel:fmt",
+        "//tools/bazel:fmt_headers",
     ],
 )
 
 weir_binary(
     name = "libweir-preload.so",
+    srcs = ["heap.cc"],
     additional_linker_inputs = ["exports.lds"],
     linkopts = [
+        # A copy of its own uses its heap, and cannot clash with one that the program brings.
+        "-l:libstdc++.a",
+        "-Wl,--as-needed",
         "-Wl,-soname,libweir-preload.so",
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-z,defs",
     ],
     linkshared = True,
-    deps = [":libc_face"],
-)
-
-weir_test(
-    name = "libc_threads_test",
-    size = "medium",
-    tags = ["threads"],
     deps = [
         ":libc_face",
+        "//core/posix",
+    ],
+)
+
+weir_library(
+    name = "libc_threads_cases",
+    testonly = True,
+    srcs = ["libc_threads_test.cc"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":libc_face",
+        "//core/posix",
         "//props/pattern",
         "//props/stand_in",
         "//props/stand_in:own_network",
-        "//tools/posix",
+        "//tools/bazel:test_main",
     ],
+    alwayslink = True,
 )
+
+[cc_test(
+    name = name + "_threads_test",
+    size = "medium",
+    env = env,
+    tags = ["threads"],
+    deps = [":libc_threads_cases"],
+) for name, env in {
+    "bypass": {"WEIR_BYPASS": "eager"},
+    "direct": {"WEIR_REQUIRE_RDMA": "1"},
+}.items()]

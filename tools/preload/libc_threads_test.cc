@@ -17,10 +17,11 @@
 #include <chrono>
 #include <span>
 
+#include "core/posix/direct.h"
+#include "core/posix/life_cycle.h"
 #include "props/pattern/pattern.h"
 #include "props/stand_in/device_address.h"
 #include "props/stand_in/threads.h"
-#include "tools/posix/rdma.h"
 
 namespace weir::stand_in {
 namespace {
@@ -77,9 +78,10 @@ class LibcThreads : public testing::Test {
 
   sockaddr* address() { return reinterpret_cast<sockaddr*>(&address_); }
 
-  // TCP would pass all these tests too.
+  // TCP would pass all these tests too. Sockets that are not direct open their bypass as they go.
   static int by_rdma(int socket) {
-    EXPECT_TRUE(posix::connection_of(socket)) << "descriptor " << socket << ", errno " << errno;
+    EXPECT_TRUE(!posix::is_direct(socket) || posix::connection_of(socket)) << errno;
+    EXPECT_EQ(posix::is_direct(socket), std::getenv("WEIR_REQUIRE_RDMA") != nullptr);
     return socket;
   }
 
@@ -90,7 +92,15 @@ class LibcThreads : public testing::Test {
   }
 
   int accept_one() const { return by_rdma(accept(listener_, nullptr, nullptr)); }
-  Pair make_pair() { return {connect_one(), accept_one()}; }
+
+  Pair make_pair() {
+    const Pair pair{connect_one(), accept_one()};
+    char byte = 0;
+    while (!posix::needs_weir(pair.client) || !posix::needs_weir(pair.server)) {
+      if (write(pair.client, &byte, 1) != 1 || read(pair.server, &byte, 1) != 1) break;
+    }
+    return pair;
+  }
 
   static void close_pair(Pair pair) {
     EXPECT_EQ(close(pair.client), 0);

@@ -1,15 +1,22 @@
 // libc's names for signal handlers, and for starting and ending processes. fork() and exit() need
 // none: they run Weir's handlers by themselves.
 #include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
 #include <unistd.h>
 
+#include <cstdarg>
 #include <cstdlib>
+#include <utility>
 
-#include "tools/posix/calls.h"
-#include "tools/posix/libc.h"
-#include "tools/posix/life_cycle.h"
-#include "tools/posix/signals.h"
+#include "core/posix/calls.h"
+#include "core/posix/libc.h"
+#include "core/posix/life_cycle.h"
+#include "core/posix/own_threads.h"
+#include "core/posix/signals.h"
+#include "core/settings/settings.h"
 #include "tools/preload/export.h"
+#include "tools/preload/streams.h"
 
 namespace weir::preload {
 namespace {
@@ -19,11 +26,21 @@ WEIR_LIBC(daemon, int(int, int));
 WEIR_LIBC(signal, sighandler_t(int, sighandler_t));
 WEIR_LIBC(sigset, sighandler_t(int, sighandler_t));
 WEIR_LIBC(sysv_signal, sighandler_t(int, sighandler_t));
-WEIR_LIBC(vfork, pid_t());
+WEIR_LIBC(_Fork, pid_t());
+WEIR_LIBC(__register_atfork, int(void (*)(), void (*)(), void (*)(), void*));
+WEIR_LIBC(clone, int(int (*)(void*), void*, int, void*, ...));
+WEIR_LIBC(pthread_exit, void(void*));
 
 [[gnu::constructor]] void start() {
   posix::allow_trampolines();
+  {
+    // Before the program drops its rights, or changes its root.
+    const posix::Inside inside;
+    const settings::Settings& settings = settings::current();
+    if (settings.allows_rdma && !settings.require_rdma) static_cast<void>(settings::key());
+  }
   posix::adopt_inherited();
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) follow_standard_stream(fd);
   at_quick_exit(posix::finish_process);  // The first to be registered runs last.
 }
 
@@ -70,29 +87,44 @@ WEIR_EXPORT(int, daemon, (int keeps_folder, int keeps_streams)) {
   return 0;
 }
 
-// A child that borrowed this process's memory would change its table of descriptors.
-extern "C" [[gnu::visibility("hidden")]] auto weir_choose_vfork() -> pid_t (*)() {
-  if (posix::has_started()) return fork;
-  return vfork;
+WEIR_EXPORT(int, __register_atfork,
+            (void (*prepare)(), void (*parent)(), void (*child)(), void* library)) {
+  posix::install_fork_handlers();
+  return __register_atfork(prepare, parent, child, library);
 }
 
-#if defined(__x86_64__)
-// It must jump, as no frame survives vfork()'s two returns.
-asm(R"(
-  .pushsection .text
-  .globl vfork
-  .type vfork, @function
-vfork:
-  endbr64
-  push %rax
-  call weir_choose_vfork
-  pop %rdx
-  jmp *%rax
-  .size vfork, . - vfork
-  .popsection
-)");
-#else
-WEIR_EXPORT(pid_t, vfork, ()) { return fork(); }
-#endif
+WEIR_EXPORT(pid_t, _Fork, ()) {
+  return static_cast<pid_t>(posix::fork_without_handlers([] { return _Fork(); }));
+}
+
+// Nothing says how many arguments there are, so all three are read, as libc does.
+[[gnu::no_sanitize_address]] int weir_clone(int (*body)(void*), void* stack, int flags,
+                                            void* argument, ...) __asm__("clone");
+int weir_clone(int (*body)(void*), void* stack, int flags, void* argument, ...) {
+  va_list rest;
+  va_start(rest, argument);
+  void* const parent_id = va_arg(rest, void*);
+  void* const storage = va_arg(rest, void*);
+  void* const child_id = va_arg(rest, void*);
+  va_end(rest);
+  if ((flags & (CLONE_VM | CLONE_FILES)) != 0 || body == nullptr) {
+    return clone(body, stack, flags, argument, parent_id, storage, child_id);
+  }
+  std::pair start(body, argument);  // The child has a copy of this frame.
+  const auto in_child = [](void* given) {
+    posix::on_cloned_child();
+    const auto [child_body, child_argument] = *static_cast<decltype(start)*>(given);
+    const int status = child_body(child_argument);
+    posix::finish_process();
+    return status;
+  };
+  return static_cast<int>(posix::fork_without_handlers(
+      [&] { return clone(in_child, stack, flags, &start, parent_id, storage, child_id); }));
+}
+
+WEIR_EXPORT(void, pthread_exit, (void* result)) {
+  if (gettid() == getpid()) posix::note_main_thread_exit();
+  pthread_exit(result);
+}
 
 }  // namespace weir::preload

@@ -213,6 +213,17 @@ bool is_program(const char* path) {
          faccessat(AT_FDCWD, path, X_OK, AT_EACCESS) == 0;
 }
 
+bool has_known_format(const char* path) {
+  const ProgramFile file(path);
+  const auto start = file.read<Text>(0);
+  return !file.is_open() || start.view().starts_with(ELFMAG) || start.view().starts_with("#!");
+}
+
+bool is_in_reach(const char* path) {
+  Path runs = format_path("{}", path);
+  return find_obstacle(runs) == nullptr;
+}
+
 void warn_if_out_of_reach(const char* path) { explain_obstacle(path, false); }
 
 bool refuse_if_out_of_reach(const char* path) { return explain_obstacle(path, true); }

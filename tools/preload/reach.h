@@ -15,6 +15,12 @@ Path find_program(const char* name);         // What execvp() would run.
 
 bool is_program(const char* path);
 
+// Whether it is ELF or a script, as far as can be read.
+bool has_known_format(const char* path);
+
+// Whether the loader would load the preload into it.
+bool is_in_reach(const char* path);
+
 // If the program would use TCP whatever the settings, these say why on standard error, and what to
 // do. A file that is no program is left for exec to refuse.
 void warn_if_out_of_reach(const char* path);

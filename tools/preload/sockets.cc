@@ -1,38 +1,27 @@
 // libc's names for the calls on sockets and descriptors, with the fortified and 64-bit ones.
 #include <fcntl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdlib>
 
-#include "tools/posix/calls.h"
-#include "tools/posix/libc.h"
-#include "tools/posix/life_cycle.h"
-#include "tools/posix/rdma.h"
+#include "core/posix/calls.h"
+#include "core/posix/direct.h"
+#include "core/posix/libc.h"
 #include "tools/preload/export.h"
+#include "tools/preload/streams.h"
 
 extern "C" [[noreturn]] void weir_buffer_overflow() __asm__("__chk_fail");
 
 namespace weir::preload {
 namespace {
 
-namespace libc = posix::libc;
-
 WEIR_LIBC(epoll_create, int(int));
 WEIR_LIBC(closefrom, void(int));
 WEIR_LIBC(preadv2, ssize_t(int, const iovec*, int, off_t, int));
 WEIR_LIBC(pwritev2, ssize_t(int, const iovec*, int, off_t, int));
-
-// Nothing says how many there are, so all six are read, as libc does. If the caller gave fewer, the
-// last is whatever lies on its stack.
-[[gnu::no_sanitize_address]] std::array<long, 6> system_call_arguments(va_list arguments) {
-  return {va_arg(arguments, long), va_arg(arguments, long), va_arg(arguments, long),
-          va_arg(arguments, long), va_arg(arguments, long), va_arg(arguments, long)};
-}
 
 void check_room(size_t wanted, size_t room) {
   if (wanted > room) weir_buffer_overflow();
@@ -205,9 +194,13 @@ WEIR_EXPORT(void, closefrom, (int first)) {
   if (posix::close_range(first < 0 ? 0 : static_cast<unsigned>(first), ~0U, 0) != 0)
     closefrom(first);
 }
-WEIR_EXPORT(int, dup, (int fd)) { return posix::dup(fd); }
-WEIR_EXPORT(int, dup2, (int fd, int target)) { return posix::dup2(fd, target); }
-WEIR_EXPORT(int, dup3, (int fd, int target, int flags)) { return posix::dup3(fd, target, flags); }
+WEIR_EXPORT(int, dup, (int fd)) { return follow_standard_stream(posix::dup(fd)); }
+WEIR_EXPORT(int, dup2, (int fd, int target)) {
+  return follow_standard_stream(posix::dup2(fd, target));
+}
+WEIR_EXPORT(int, dup3, (int fd, int target, int flags)) {
+  return follow_standard_stream(posix::dup3(fd, target, flags));
+}
 WEIR_EXPORT(int, fcntl, (int fd, int command, ...)) {
   WEIR_LAST_ARGUMENT(command);
   return posix::fcntl(fd, command, argument);
@@ -266,57 +259,6 @@ WEIR_EXPORT(int, epoll_pwait2,
             (int epoll, epoll_event* events, int most, const timespec* timeout,
              const sigset_t* mask)) {
   return posix::epoll_pwait2(epoll, events, most, timeout, mask);
-}
-
-// Runtimes make these calls by number, mostly because libc once lacked them.
-WEIR_EXPORT(long, syscall, (long number, ...)) {
-  va_list arguments;
-  va_start(arguments, number);
-  const std::array<long, 6> a = system_call_arguments(arguments);
-  va_end(arguments);
-
-  const auto as_int = [&](size_t i) { return static_cast<int>(a[i]); };
-  const auto as_pointer = [&](size_t i) { return reinterpret_cast<void*>(a[i]); };
-  switch (number) {
-    case SYS_close:
-      if (!posix::is_known(as_int(0))) break;
-      return posix::close(as_int(0));
-    case SYS_close_range:
-      return posix::close_range(static_cast<unsigned>(a[0]), static_cast<unsigned>(a[1]),
-                                as_int(2));
-    case SYS_capset:  // libcap's way.
-      return posix::change_credentials(
-          [&] { return static_cast<int>(libc::syscall(number, a[0], a[1])); });
-    case SYS_dup3:
-      return posix::dup3(as_int(0), as_int(1), as_int(2));
-    case SYS_accept4:
-      if (!posix::is_weirs(as_int(0))) break;
-      return posix::accept4(as_int(0), static_cast<sockaddr*>(as_pointer(1)),
-                            static_cast<socklen_t*>(as_pointer(2)), as_int(3));
-    case SYS_read:
-      if (!posix::is_weirs(as_int(0))) break;
-      return posix::read(as_int(0), as_pointer(1), static_cast<size_t>(a[2]));
-    case SYS_write:
-      if (!posix::is_weirs(as_int(0))) break;
-      return posix::write(as_int(0), as_pointer(1), static_cast<size_t>(a[2]));
-    case SYS_epoll_ctl:
-      return posix::epoll_ctl(as_int(0), as_int(1), as_int(2),
-                              static_cast<epoll_event*>(as_pointer(3)));
-    case SYS_io_uring_setup:
-      // What goes through a ring would miss Weir's sockets. A runtime that makes this call by
-      // number, as libuv does for its epoll sets, does without one on an older kernel.
-      if (!posix::may_have_sockets()) break;
-      errno = ENOSYS;
-      return -1;
-    case SYS_epoll_pwait2:
-      if (!posix::is_weirs(as_int(0))) break;
-      return posix::epoll_pwait2(as_int(0), static_cast<epoll_event*>(as_pointer(1)), as_int(2),
-                                 static_cast<timespec*>(as_pointer(3)),
-                                 static_cast<sigset_t*>(as_pointer(4)));
-    default:
-      break;
-  }
-  return libc::syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
 }  // namespace weir::preload

@@ -13,7 +13,8 @@ weir_library(
     visibility = ["//tools/bench/contenders:__pkg__"],
     deps = [
         "//core/settings",
-        "//tools/posix",
+        "//core/posix",
+        "//tools/preload:host",
     ],
     alwayslink = True,
 )

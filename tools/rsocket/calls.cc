@@ -1,5 +1,5 @@
 // The calls of <rdma/rsocket.h> that TCP has too.
-#include "tools/posix/calls.h"
+#include "core/posix/calls.h"
 
 #include <rdma/rsocket.h>
 
@@ -37,7 +37,7 @@ int rsocket(int domain, int type, int protocol) {
     return fail(ENOTSUP);
   }
   posix::use_shared_memory();
-  return posix::socket(domain, type, protocol, posix::Paths::kRdmaOnly);
+  return posix::socket(domain, type, protocol, posix::Face::kRsockets);
 }
 
 int rbind(int socket, const sockaddr* addr, socklen_t addrlen) {
@@ -142,7 +142,7 @@ int repoll_create(int flags) {
   posix::use_shared_memory();
   // Some pass a size, as to epoll_create().
   return flags < 0 ? fail(EINVAL)
-                   : posix::epoll_create1(flags & EPOLL_CLOEXEC, posix::Paths::kRdmaOnly);
+                   : posix::epoll_create1(flags & EPOLL_CLOEXEC, posix::Face::kRsockets);
 }
 
 int repoll_ctl(int epfd, int op, int fd, epoll_event* event) {

@@ -3,7 +3,7 @@
 
 #include <cerrno>
 
-#include "tools/posix/rdma.h"
+#include "core/posix/direct.h"
 #include "weir/result.h"
 
 namespace weir::rsockets {

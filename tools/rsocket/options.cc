@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tools/posix/calls.h"
+#include "core/posix/calls.h"
 #include "tools/rsocket/conventions.h"
 
 namespace weir::rsockets {
