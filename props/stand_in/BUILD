@@ -3,7 +3,8 @@ load("//tools/bazel:rules.bzl", "weir_binary", "weir_library", "weir_test")
 package(
     default_testonly = True,
     default_visibility = [
-        "//props:__subpackages__",
+        "//core/posix:__pkg__",
+    "//props:__subpackages__",
         "//tools:__subpackages__",
     ],
 )

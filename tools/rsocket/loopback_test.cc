@@ -228,6 +228,33 @@ TEST_F(Loopback, AForkedChildDoesNotKeepItsParentsPort) {
   EXPECT_EQ(rlisten(bound(local), 1), 0);
 }
 
+TEST_F(Loopback, TheKernelsEpollRefusesAnRsocketAndHearsARepollSet) {
+  const int listener = listening();
+  const int client = fresh(name_of(listener));
+  ASSERT_EQ(dial(client, name_of(listener)), 0);
+  const int server = raccept(listener, nullptr, nullptr);
+  const int kernels = epoll_create1(0);
+  const int set = repoll_create(0);
+  epoll_event event{EPOLLIN, {}};
+  EXPECT_EQ(error_of(epoll_ctl(kernels, EPOLL_CTL_ADD, server, &event)), EBADF);
+  ASSERT_EQ(epoll_ctl(kernels, EPOLL_CTL_ADD, set, &event), 0);
+  ASSERT_EQ(repoll_ctl(set, EPOLL_CTL_ADD, server, &event), 0);
+
+  for (int round = 0; round < 3; ++round) {
+    char byte = 0;
+    EXPECT_EQ(repoll_wait(set, &event, 1, 0), 0);
+    EXPECT_EQ(epoll_wait(kernels, &event, 1, 0), 0);
+    ASSERT_EQ(rsend(client, "x", 1, 0), 1);
+    for (int looks = 0; looks < 2; ++looks) {
+      EXPECT_EQ(epoll_wait(kernels, &event, 1, 30'000), 1);
+      EXPECT_EQ(repoll_wait(set, &event, 1, 0), 1);
+    }
+    EXPECT_EQ(rrecv(server, &byte, 1, 0), 1);
+  }
+  close(kernels);
+  for (const int descriptor : {set, server}) rclose(descriptor);
+}
+
 TEST_F(Loopback, RrecvYieldsToAPeerOnItsCore) {
   EXPECT_GT(yields_on_one_core([](int) {}), 0);
 }
