@@ -1,11 +1,12 @@
-load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary")
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "weir_binary", "weir_library")
 
 # The cases run with libraries preloaded, which a sanitizer's runtime does not allow.
 NO_SANITIZER = ["no-sanitizer"]
 
-weir_binary(
-    name = "cases",
+weir_library(
+    name = "all_cases",
     srcs = [
+        "last_words.inc",
         "main.cc",
         "record.cc",
         "record.h",
@@ -13,11 +14,32 @@ weir_binary(
         "sockets.h",
         "tasks.cc",
         "tasks.h",
+        "warm_up.cc",
+        "warm_up.h",
     ] + glob(["topics/*.cc"]),
     # Unfortified too, so that a case calls the very names that it spells.
     copts = UNOPTIMISED,
     linkopts = ["-pthread"],
     deps = ["//props/pattern"],
+    alwayslink = True,
+)
+
+weir_binary(
+    name = "cases",
+    deps = [":all_cases"],
+)
+
+weir_binary(
+    name = "liblast-words.so",
+    srcs = ["last_words.cc"],
+    linkshared = True,
+)
+
+genrule(
+    name = "last_words_bytes",
+    srcs = [":liblast-words.so"],
+    outs = ["last_words.inc"],
+    cmd = "od -An -v -tu1 $< | sed 's/[0-9]\\+/&,/g' >$@",
 )
 
 weir_binary(
@@ -48,69 +70,87 @@ weir_binary(
     ],
 )
 
-# Every case finishes on the kernel's TCP, and makes the same record twice.
-sh_test(
-    name = "repeats_test",
-    srcs = ["suite_test.sh"],
-    args = ["$(location compare) $(location :cases)"],
-    data = [
-        "compare",
-        ":cases",
+weir_library(
+    name = "detours",
+    testonly = True,
+    srcs = ["detours.cc"],
+    deps = [
+        "//core/posix",
+        "//tools/preload:libc_face",
     ],
-    tags = NO_SANITIZER,
+    alwayslink = True,
 )
 
-# Without a device, the preload changes nothing.
-sh_test(
-    name = "no_device_test",
-    srcs = ["suite_test.sh"],
-    args = [
-        "$(location compare) $(location :cases)",
-        "--preload $(location //tools/preload:libweir-preload.so)",
+weir_binary(
+    name = "libdetours.so",
+    testonly = True,
+    additional_linker_inputs = ["//tools/preload:exports.lds"],
+    linkopts = ["-Wl,--version-script=$(location //tools/preload:exports.lds)"],
+    linkshared = True,
+    deps = [
+        ":detours",
+        "//tools/preload:heap",
     ],
-    data = [
-        "compare",
-        ":cases",
-        "//tools/preload:libweir-preload.so",
-    ],
-    tags = NO_SANITIZER,
 )
 
-sh_test(
-    name = "stand_in_test",
-    srcs = ["stand_in_test.sh"],
-    args = [
-        "$(location //props/stand_in:in_own_network)",
-        "$(location suite_test.sh) $(location compare) $(location :cases)",
-        "--preload $(location //tools/preload:libweir-preload.so)",
-        "--preload $(location :libstand-in.so)",
+# For the sanitizers.
+weir_binary(
+    name = "cases_with_weir",
+    testonly = True,
+    deps = [
+        ":all_cases",
+        ":detours",
     ],
-    data = [
-        "compare",
-        "suite_test.sh",
-        ":cases",
-        ":libstand-in.so",
-        "//props/stand_in:in_own_network",
-        "//tools/preload:libweir-preload.so",
-    ],
-    tags = NO_SANITIZER,
 )
 
+PRELOAD = ["//tools/preload:libweir-preload.so"]
+
+OWN_NETWORK = ["//props/stand_in:in_own_network"]
+
+STAND_IN = PRELOAD + OWN_NETWORK + [":libstand-in.so"]
+
+# suite_test.sh says what each way is. Bazel's sandbox has one user, and some cases need three.
+[
+    sh_test(
+        name = way + "_test",
+        srcs = ["suite_test.sh"],
+        args = [way],
+        data = data + [
+            "compare",
+            ":cases",
+        ],
+        tags = ["no-sandbox"] + (["threads"] if way == "linked" else NO_SANITIZER),
+    )
+    for way, data in {
+        "detours": [":libdetours.so"],
+        "direct_rdma": STAND_IN,
+        "direct_shm": OWN_NETWORK + [":libshared-memory.so"],
+        "linked": [":cases_with_weir"],
+        "never": PRELOAD,
+        "no_device": PRELOAD,
+        "rdma": STAND_IN,
+        "shm": PRELOAD,
+    }.items()
+]
+
 sh_test(
-    name = "shared_memory_test",
-    srcs = ["shared_memory_test.sh"],
-    args = [
-        "$(location //props/stand_in:in_own_network)",
-        "$(location suite_test.sh) $(location compare) $(location :cases)",
-        "--preload $(location :libshared-memory.so)",
-    ],
+    name = "direct_test",
+    size = "small",
+    srcs = ["direct_test.sh"],
+    args = ["$(location :cases) $(location :libshared-memory.so)"],
     data = [
-        "compare",
-        "suite_test.sh",
         ":cases",
         ":libshared-memory.so",
-        "//props/stand_in:in_own_network",
     ],
+    tags = NO_SANITIZER,
+)
+
+sh_test(
+    name = "bad_key_test",
+    size = "small",
+    srcs = ["bad_key_test.sh"],
+    args = ["$(location :cases) $(location //tools/preload:libweir-preload.so)"],
+    data = PRELOAD + [":cases"],
     tags = NO_SANITIZER,
 )
 

@@ -17,7 +17,10 @@ expect 0 '1 cases: 1 the same' stream.both_ways
 expect 1 '-recv: "x"' --seconds 3 stream.peek_waits
 expect 1 '+timed out' --seconds 1 ending.large_reply_after_half_close
 expect 1 '+exit status 134' accept.accept4_flags
-expect 1 '2 cases: 1 the same (0 over RDMA), 1 not' 'accept.accept4*' stream.both_ways
+expect 1 '2 cases: 1 the same, 1 not' 'accept.accept4*' stream.both_ways
+# Records that match are no pass unless the bytes took the path.
+expect 1 'the floor is 1' --path tcp --floor 1 connect.refused
+expect 1 '+timed out' --path shm --seconds 1 stream.both_ways
 expect 2 'no case matches' nothing
 # Two runs that fail alike are no pass.
 expect 1 BROKEN --cases "$(command -v uname)"

@@ -126,6 +126,9 @@ void see_exit(int child) {
   }
 }
 
-void may_use_tcp(const char* reason) { note("may use TCP: %s", reason); }
+void skip(const char* reason) {
+  note("skipped: %s\nfinished", reason);
+  _exit(0);
+}
 
 }  // namespace weir::differential

@@ -12,6 +12,9 @@
   const ::weir::differential::Case topic##_##name##_case(#topic "." #name, topic##_##name); \
   void topic##_##name()
 
+// Defines what a case can execute with become(). It is not listed, and its record has no last line.
+#define PROGRAM(name) CASE(program, name)
+
 // Records a call's text and its result, or errno's name if the result is -1.
 #define SEE(...) ::weir::differential::see(#__VA_ARGS__, static_cast<long>(__VA_ARGS__))
 
@@ -67,7 +70,7 @@ void see_pending_error(int fd);
 // Waits for a child and records how it ended.
 void see_exit(int child);
 
-// Says why this case's connections need not all go by RDMA. All other cases' must.
-void may_use_tcp(const char* reason);
+// Ends the case, which this machine or user cannot run. Nothing may have been recorded.
+[[noreturn]] void skip(const char* reason);
 
 }  // namespace weir::differential

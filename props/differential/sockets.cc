@@ -33,6 +33,7 @@ Pair connect_pair(int buffer_size) {
   MUST(connect_to(client, address));
   acceptor.join();
   MUST(close(listener));
+  warm_up(client, server);
   return {client, server};
 }
 
@@ -62,6 +63,12 @@ Address mapped_host() {
   Address address = wildcard(AF_INET6);
   address.ipv6.sin6_addr.s6_addr32[2] = htonl(0xffff);
   address.ipv6.sin6_addr.s6_addr32[3] = the_ipv4_host.ipv4.sin_addr.s_addr;
+  return address;
+}
+
+Address loopback(unsigned last_byte) {
+  Address address = wildcard(AF_INET);
+  address.ipv4.sin_addr.s_addr = htonl(0x7f000000 | last_byte);
   return address;
 }
 
@@ -121,6 +128,9 @@ int client_of(const Address& address) {
   return fd;
 }
 
+int warm_client_of(const Address& address) { return warm_client(client_of(address)); }
+int warm_accept_from(int listener) { return warm_server(MUST(accept_from(listener))); }
+
 Address closed_port() {
   const int holder = tcp_socket();
   MUST(bind_to(holder, ipv4_host()));
@@ -129,6 +139,12 @@ Address closed_port() {
 
 Pair connected() { return connect_pair(0); }
 Pair connected_narrowly() { return connect_pair(128 << 10); }
+
+Pair connected_to(const Listener& listener) {
+  const Pair pair{client_of(listener.address), MUST(accept_from(listener.fd))};
+  warm_up(pair.client, pair.server);
+  return pair;
+}
 
 Pipe::Pipe() {
   int ends[2];
@@ -147,7 +163,15 @@ void deliver(int from, int to, const char* text) {
   await_bytes(to, std::strlen(text));
 }
 
+void see_echo(int fd) {
+  say(fd, "echo");
+  see_recv(fd, 4, MSG_WAITALL);
+  MUST(shutdown(fd, SHUT_WR));
+  see_rest(fd);
+}
+
 void see_exchange(int one, int other) {
+  warm_up_if_new(one, other);
   say(one, "ping");
   await(other, POLLIN);
   see_recv(other, 4, MSG_WAITALL);

@@ -15,6 +15,7 @@
 #include <initializer_list>
 
 #include "props/differential/record.h"
+#include "props/differential/warm_up.h"
 
 namespace weir::differential {
 
@@ -44,6 +45,7 @@ bool use_addresses(const char* ipv4, const char* ipv6);
 Address ipv4_host();
 Address ipv6_host();
 Address mapped_host();
+Address loopback(unsigned last_byte);
 Address wildcard(int family);
 bool has_ipv6();
 
@@ -65,10 +67,14 @@ struct Listener {
 Listener listening(int backlog = 16, const Address& address = ipv4_host());
 int client_of(const Address& address);
 
+// The two halves of a connection between processes, warmed up. Each needs the other.
+int warm_client_of(const Address& address);
+int warm_accept_from(int listener);
+
 // An address that refuses connections, and that nobody else can take meanwhile.
 Address closed_port();
 
-// Both ends of a connection whose listener has been closed.
+// Both ends of a connection whose listener has been closed, warmed up.
 struct Pair {
   int client;
   int server;
@@ -77,6 +83,9 @@ Pair connected();
 
 // The same with small, fixed buffers, for cases that fill them.
 Pair connected_narrowly();
+
+// The same from a listener that stays, and with no thread's help.
+Pair connected_to(const Listener& listener);
 
 struct Pipe {
   Pipe();
@@ -90,7 +99,10 @@ void say(int fd, const char* text);
 // Sends a text and waits until `to` could read it. `to` must hold nothing else.
 void deliver(int from, int to, const char* text);
 
-// Records that a word passes each way.
+// Records that an echoing peer answers, and then ends the stream.
+void see_echo(int fd);
+
+// Records that a word passes each way. A new connection is warmed up first.
 void see_exchange(int one, int other);
 
 // Closes with SO_LINGER 0.

@@ -1,11 +1,16 @@
 #include "props/differential/tasks.h"
 
+#include <grp.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <ctime>
+
+#include "props/differential/warm_up.h"
 
 namespace weir::differential {
 namespace {
@@ -56,6 +61,41 @@ pthread_t start_thread(void* (*body)(void*), void* argument) {
   if (errno != 0) give_up("pthread_create");
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return thread;
+}
+
+Command::Command(const char* program)
+    : arguments{own_arguments[0], name, own_arguments[2], own_arguments[3], nullptr} {
+  std::snprintf(name, sizeof name, "program.%s", program);
+}
+
+void become(const char* program) {
+  execv(Command::kPath, Command(program).arguments);
+  give_up(program);
+}
+
+void restart_with(const char* variable, const char* value) {
+  const char* present = std::getenv(variable);
+  if (!run_has_bypasses() || (present != nullptr && std::strcmp(present, value) == 0)) return;
+  MUST(unsetenv("WEIR_LOG"));
+  MUST(setenv(variable, value, 1));
+  MUST(execv(Command::kPath, own_arguments));
+}
+
+void require_root() {
+  int status = 0;
+  MUST(waitpid(in_child([] { _exit(getuid() == 0 && setuid(kNobody) == 0 ? 0 : 1); }), &status, 0));
+  if (status != 0) skip("it needs root");
+}
+
+void become_user(uid_t user) {
+  MUST(setgroups(0, nullptr));
+  MUST(setgid(user));
+  MUST(setuid(user));
+}
+
+void stop(pid_t child) {
+  MUST(kill(child, SIGSTOP));
+  MUST(waitpid(child, nullptr, WUNTRACED));
 }
 
 Gate::Gate() { MUST(pipe(ends_)); }

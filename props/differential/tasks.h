@@ -78,6 +78,35 @@ pid_t in_child(Body body) {
   _exit(0);
 }
 
+// Of this process: the program, the case and the two addresses.
+inline char** own_arguments = nullptr;
+
+// The arguments that make this executable run a PROGRAM.
+struct Command {
+  explicit Command(const char* program);
+
+  static constexpr const char* kPath = "/proc/self/exe";
+  char name[64];
+  char* arguments[5];
+};
+
+[[noreturn]] void become(const char* program);
+
+// In a run that has bypasses, starts the case afresh unless the variable has that value. Weir's
+// log no longer reaches the runner.
+void restart_with(const char* variable, const char* value);
+
+// Two users who are not root, and have no files.
+inline constexpr uid_t kNobody = 65534;
+inline constexpr uid_t kSomebody = 65533;
+
+// Skips the case unless it can become those users.
+void require_root();
+void become_user(uid_t user);
+
+// Stops a child, and waits until it has stopped.
+void stop(pid_t child);
+
 // Lets one process wait for another, without a socket.
 class Gate {
  public:

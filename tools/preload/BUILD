@@ -62,22 +62,31 @@ weir_library(
     ],
 )
 
-weir_binary(
-    name = "libweir-preload.so",
+# For a shared library, whose calls it makes safe in signal handlers.
+weir_library(
+    name = "heap",
     srcs = ["heap.cc"],
-    additional_linker_inputs = ["exports.lds"],
+    # A copy of its own uses this heap, and cannot clash with one that the program brings.
     linkopts = [
-        # A copy of its own uses its heap, and cannot clash with one that the program brings.
         "-l:libstdc++.a",
         "-Wl,--as-needed",
+    ],
+    deps = ["//core/posix"],
+    alwayslink = True,
+)
+
+weir_binary(
+    name = "libweir-preload.so",
+    additional_linker_inputs = ["exports.lds"],
+    linkopts = [
         "-Wl,-soname,libweir-preload.so",
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-z,defs",
     ],
     linkshared = True,
     deps = [
+        ":heap",
         ":libc_face",
-        "//core/posix",
     ],
 )
 

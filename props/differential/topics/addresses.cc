@@ -89,10 +89,8 @@ CASE(address, ipv6_only_client_refuses_a_mapped_address) {
 }
 
 CASE(address, loopback_client_of_a_wildcard_listener) {
-  may_use_tcp("loopback has no RDMA device");
-  Address loopback = wildcard(AF_INET);
-  loopback.ipv4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  see_names(wildcard(AF_INET), loopback);
+  restart_with("WEIR_TRANSPORTS", "shm");  // Loopback has no RDMA device.
+  see_names(wildcard(AF_INET), loopback(1));
 }
 
 CASE(address, cut_to_the_buffer) {
@@ -177,6 +175,64 @@ CASE(address, listeners_share_a_port) {
     SEE(poll(listeners, 2, -1));
     see_exchange(client, MUST(accept_from(listeners[listeners[0].revents != 0 ? 0 : 1].fd)));
   }
+}
+
+CASE(address, listener_on_another_device_is_not_reached) {
+  const int listener = tcp_socket();
+  SEE(set_option(listener, SOL_SOCKET, SO_BINDTOIFINDEX, 9999));  // SO_BINDTODEVICE, by number.
+  MUST(bind_to(listener, ipv4_host()));
+  MUST(listen(listener, 1));
+  SEE(connect_to(tcp_socket(), local_address(listener)));
+  see_readiness(listener);
+}
+
+CASE(address, source_is_bound_without_a_port) {
+  restart_with("WEIR_TRANSPORTS", "shm");
+  const Listener listener = listening(1, loopback(1));
+  const int client = tcp_socket();
+  SEE(set_option(client, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1));
+  SEE(bind_to(client, loopback(7)));
+  SEE(local_address(client).port());
+  SEE(connect_to(client, listener.address));
+  const int server = MUST(accept_from(listener.fd));
+  see_host("server's peer", peer_address(server));
+  see_exchange(client, server);
+}
+
+CASE(address, clients_spread_over_listeners_that_share_a_port) {
+  pollfd listeners[4];
+  Address address = ipv4_host();
+  for (pollfd& listener : listeners) {
+    listener = {reusing(SO_REUSEPORT), POLLIN, 0};
+    MUST(bind_to(listener.fd, address));
+    MUST(listen(listener.fd, 4));
+    address = local_address(listener.fd);
+  }
+  unsigned served = 0;
+  for (int clients = 0; clients < 200 && served != 0xf; ++clients) {
+    const int client = client_of(address);
+    MUST(poll(listeners, 4, -1));
+    unsigned chosen = 0;
+    while (listeners[chosen].revents == 0) ++chosen;
+    const int server = MUST(accept_from(listeners[chosen].fd));
+    if ((served & (1U << chosen)) == 0) see_exchange(client, server);
+    served |= 1U << chosen;
+  }
+  SEE(served);
+}
+
+CASE(address, exact_listener_wins_over_the_wildcard) {
+  const int any = reusing(SO_REUSEPORT);
+  const int exact = reusing(SO_REUSEPORT);
+  MUST(bind_to(any, wildcard(AF_INET)));
+  const Address address = ipv4_host().with_port(local_address(any).port());
+  SEE(bind_to(exact, address));
+  for (const int listener : {any, exact}) MUST(listen(listener, 4));
+  for (int i = 0; i < 4; ++i) {
+    const int client = client_of(address);
+    see_exchange(client, MUST(accept_from(exact)));
+  }
+  see_readiness(any);
 }
 
 }  // namespace

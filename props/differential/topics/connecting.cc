@@ -71,7 +71,6 @@ CASE(connect, elsewhere_after_a_refusal) {
 }
 
 CASE(connect, again_once_the_server_listens) {
-  may_use_tcp("a port without an RDMA listener is remembered");
   const int listener = tcp_socket();
   MUST(bind_to(listener, ipv4_host()));
   SEE(connect_to(tcp_socket(), local_address(listener)));
@@ -239,7 +238,6 @@ CASE(listen, backlog_holds_connections_in_order) {
 }
 
 CASE(listen, clients_past_the_backlog_get_in_later) {
-  may_use_tcp("the RDMA backlog overflows");
   const Listener listener = listening(1);
   int clients[4];
   for (int& client : clients) {
@@ -328,6 +326,44 @@ CASE(accept, out_of_descriptors_keeps_the_connection) {
   SEE(accept_from(listener.fd));
   SEE(socket(AF_INET, SOCK_STREAM, 0));
   MUST(setrlimit(RLIMIT_NOFILE, &limit));
+  see_exchange(client, MUST(accept_from(listener.fd)));
+}
+
+CASE(connect, by_sendmsg_with_fast_open) {
+  Listener listener = listening();
+  const int client = tcp_socket();
+  char word[] = "early";
+  iovec piece{word, 5};
+  const msghdr message{listener.address.raw(), listener.address.size, &piece, 1, nullptr, 0, 0};
+  if (SEE(sendmsg(client, &message, MSG_FASTOPEN)) == -1) return;  // The host has turned it off.
+  const int server = MUST(accept_from(listener.fd));
+  see_recv(server, 5, MSG_WAITALL);
+  warm_up(client, server);
+  see_exchange(client, server);
+}
+
+CASE(connect, on_descriptor_2_while_weir_logs_there) {
+  restart_with("WEIR_LOG", "1");
+  const Listener listener = listening();
+  MUST(close(STDERR_FILENO));
+  const int client = tcp_socket();
+  SEE(client);
+  SEE(connect_to(client, listener.address));
+  const int server = MUST(accept_from(listener.fd));
+  const Pair logged = connected_to(listener);
+  see_exchange(logged.client, logged.server);
+  say(client, "only this");
+  MUST(close(client));
+  see_rest(server);
+}
+
+CASE(listen, sigio_announces_a_client) {
+  const Listener listener = listening();
+  count_signal(SIGIO, SA_RESTART);
+  SEE(fcntl(listener.fd, F_SETOWN, getpid()));
+  SEE(fcntl(listener.fd, F_SETFL, O_ASYNC));
+  const int client = client_of(listener.address);
+  await_that([] { return signals_counted() > 0; });
   see_exchange(client, MUST(accept_from(listener.fd)));
 }
 

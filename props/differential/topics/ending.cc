@@ -21,10 +21,10 @@ void see_all_arrive_despite(void (*leave)(int)) {
   constexpr std::size_t kSize = 1 << 20;
   const Listener listener = listening();
   const pid_t child = in_child([&] {
-    send_pattern(client_of(listener.address), kSize);
+    send_pattern(warm_client_of(listener.address), kSize);
     leave(0);
   });
-  const int server = MUST(accept_from(listener.fd));
+  const int server = warm_accept_from(listener.fd);
   SEE(receives_pattern(server, kSize));
   see_recv(server);
   see_exit(child);
@@ -287,21 +287,21 @@ CASE(ending, quick_exit_right_after_send) { see_all_arrive_despite(std::quick_ex
 
 CASE(ending, exit_with_unread_data_resets) {
   const Listener listener = listening();
-  const pid_t child = in_child([&] { await(client_of(listener.address), POLLIN); });
-  const int server = MUST(accept_from(listener.fd));
+  const pid_t child = in_child([&] { await(warm_client_of(listener.address), POLLIN); });
+  const int server = warm_accept_from(listener.fd);
   say(server, "unread");
   see_recv(server);
   see_exit(child);
 }
 
-// The one case whose record differs by design: see props/differential/compare.
+// On RDMA its record differs by design: see props/differential/compare.
 CASE(ending, killed_peer) {
   const Listener listener = listening();
   const pid_t child = in_child([&] {
-    say(client_of(listener.address), "alive");
+    say(warm_client_of(listener.address), "alive");
     pause();
   });
-  const int server = MUST(accept_from(listener.fd));
+  const int server = warm_accept_from(listener.fd);
   see_recv(server, 5, MSG_WAITALL);
   const auto killer = once_blocked([&] { kill(child, SIGKILL); });
   char byte = 0;
@@ -314,11 +314,11 @@ CASE(ending, killed_peer_with_unread_data) {
   const Listener listener = listening();
   const Gate has_data;
   const pid_t child = in_child([&] {
-    await(client_of(listener.address), POLLIN);
+    await(warm_client_of(listener.address), POLLIN);
     has_data.open();
     pause();
   });
-  const int server = MUST(accept_from(listener.fd));
+  const int server = warm_accept_from(listener.fd);
   say(server, "unread");
   has_data.pass();
   MUST(kill(child, SIGKILL));

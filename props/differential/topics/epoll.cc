@@ -1,4 +1,6 @@
 // epoll(7), with its questions and answers.
+#include <chrono>
+#include <sys/syscall.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/select.h>
@@ -255,7 +257,9 @@ CASE(epoll, added_before_connect) {
   epoll.see_wait(0);
   SEE(connect_to(client, listener.address));
   epoll.see_wait(-1);
-  say(MUST(accept_from(listener.fd)), "x");
+  const int server = MUST(accept_from(listener.fd));
+  warm_up(client, server);
+  say(server, "x");
   await(client, POLLIN);
   epoll.see_wait(-1);
 }
@@ -390,6 +394,112 @@ CASE(epoll, one_shot_wakes_one_of_two_threads) {
     say(pair.client, "x");
   }
   SEE(woken_by_the_socket);
+}
+
+// As older versions of libuv do.
+CASE(epoll, through_syscall) {
+  const Pair pair = connected();
+  const long epoll = MUST(syscall(SYS_epoll_create1, 0));
+  epoll_event event{EPOLLIN, {.u64 = 7}};
+  SEE(syscall(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, pair.server, &event));
+  const auto sender = once_blocked([&] { say(pair.client, "x"); });
+  event = {};
+  SEE(syscall(SYS_epoll_pwait, epoll, &event, 1, -1, nullptr, 8));
+  SEE(event.data.u64);
+  see_recv(pair.server);
+  SEE(syscall(SYS_epoll_pwait, epoll, &event, 1, 0, nullptr, 8));
+}
+
+// The shortest of many waits is the one that nothing delayed.
+CASE(epoll, time_out_is_not_rounded_to_milliseconds) {
+  const auto [client, server] = connected();
+  const Epoll epoll;
+  epoll.add(server, EPOLLIN);
+  const auto shorten = [&](std::chrono::nanoseconds& shortest, long nanoseconds) {
+    const timespec time{0, nanoseconds};
+    epoll_event event{};
+    const auto start = std::chrono::steady_clock::now();
+    MUST(epoll_pwait2(epoll.fd, &event, 1, &time, nullptr));
+    const auto took = std::chrono::steady_clock::now() - start;
+    if (took < shortest) shortest = took;
+  };
+  auto brief = std::chrono::nanoseconds::max();
+  auto whole = brief;
+  const auto is_shorter = [&] { return (whole - brief).count() > 350'000; };
+  for (int i = 0; i < 50 || (i < 2000 && !is_shorter()); ++i) {
+    shorten(brief, 300'000);
+    shorten(whole, 1'000'000);
+  }
+  SEE(brief.count() >= 300'000);
+  SEE(is_shorter());
+  see_exchange(client, server);
+}
+
+CASE(epoll, nested_set_still_wakes_after_a_fork) {
+  const Pair pair = connected();
+  const Epoll outer;
+  const Epoll inner;
+  outer.add(inner.fd, EPOLLIN, 'i');
+  inner.add(pair.server, EPOLLIN, 's');
+  const auto see_woken = [&] {
+    outer.see_wait(-1);
+    inner.see_wait(0);
+    see_recv(pair.server);
+  };
+  see_exit(in_child([] {}));
+  {
+    const auto sender = once_blocked([&] { say(pair.client, "x"); });
+    see_woken();
+  }
+  const pid_t child = in_child(see_woken);
+  await_asleep(child);
+  say(pair.client, "y");
+  see_exit(child);
+}
+
+CASE(epoll, cancelled_waiters_leave_the_set_working) {
+  const Pair pair = connected();
+  const Epoll epoll;
+  epoll.add(pair.server, EPOLLIN);
+  for (int i = 0; i < 3; ++i) {
+    Thread waiter([&] { epoll.see_wait(-1); });
+    waiter.await_blocked();
+    SEE(waiter.cancel());
+  }
+  {
+    const auto sender = once_blocked([&] { say(pair.client, "x"); });
+    epoll.see_wait(-1);
+  }
+  MUST(close(epoll.fd));
+  see_recv(pair.server);
+  MUST(close(pair.server));
+  see_recv(pair.client);
+}
+
+CASE(epoll, two_threads_never_get_an_entry_twice_in_one_result) {
+  const Epoll epoll;
+  for (char letter = 0; letter < 4; ++letter) {
+    const auto [client, server] = connected();
+    deliver(client, server, "x");
+    epoll.add(server, EPOLLIN, letter);
+  }
+  int repeats = 0;
+  const auto wait = [&] {
+    for (int i = 0; i < 5000; ++i) {
+      epoll_event events[16];
+      unsigned seen = 0;
+      for (int count = MUST(epoll_wait(epoll.fd, events, 16, -1)); count-- > 0;) {
+        const unsigned bit = 1U << events[count].data.u64;
+        if ((seen & bit) != 0) __atomic_add_fetch(&repeats, 1, __ATOMIC_RELAXED);
+        seen |= bit;
+      }
+    }
+  };
+  {
+    const Thread one(wait);
+    const Thread other(wait);
+  }
+  SEE(repeats);
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // Sockets that cross fork(2).
+#include <sys/syscall.h>
+#include <sched.h>
 #include <grp.h>
 #include <sys/epoll.h>
 #include <sys/wait.h>
@@ -9,14 +11,6 @@
 
 namespace weir::differential {
 namespace {
-
-// Records that an echoing peer answers, and then ends the stream.
-void see_echo(int fd) {
-  say(fd, "echo");
-  see_recv(fd, 4, MSG_WAITALL);
-  MUST(shutdown(fd, SHUT_WR));
-  see_rest(fd);
-}
 
 // Hands the server's end to a child, as a forking server does.
 template <typename Serve>
@@ -234,22 +228,22 @@ CASE(fork, server_forks_for_each_client) {
       const int fd = MUST(accept_from(listener.fd));
       in_child([&] {
         MUST(close(listener.fd));
-        echo(fd);
+        echo(warm_server(fd));
       });
       MUST(close(fd));
     }
     while (wait(nullptr) != -1) continue;
   });
   MUST(close(listener.fd));
-  for (int i = 0; i < 3; ++i) see_echo(client_of(listener.address));
+  for (int i = 0; i < 3; ++i) see_echo(warm_client_of(listener.address));
   see_exit(server);
 }
 
 CASE(fork, workers_share_a_listener) {
   const Listener listener = listening();
-  const auto serve_one = [&] { echo(MUST(accept_from(listener.fd))); };
+  const auto serve_one = [&] { echo(warm_accept_from(listener.fd)); };
   const pid_t workers[] = {in_child(serve_one), in_child(serve_one)};
-  for (const int client : {client_of(listener.address), client_of(listener.address)}) {
+  for (const int client : {warm_client_of(listener.address), warm_client_of(listener.address)}) {
     see_echo(client);
   }
   for (const pid_t worker : workers) see_exit(worker);
@@ -265,13 +259,13 @@ CASE(fork, workers_wait_with_epoll) {
     while (MUST(epoll_wait(epoll, &event, 1, -1)) == 1) {
       const int fd = accept_from(listener.fd);
       if (fd == -1) continue;
-      echo(fd);
+      echo(warm_server(fd));
       MUST(close(fd));
     }
   };
   const pid_t workers[] = {in_child(work), in_child(work)};
   for (const pid_t worker : workers) {
-    for (int i = 0; i < 2; ++i) see_echo(client_of(listener.address));
+    for (int i = 0; i < 2; ++i) see_echo(warm_client_of(listener.address));
     await_asleep(worker);
     MUST(kill(worker, SIGKILL));
     see_exit(worker);
@@ -292,10 +286,9 @@ CASE(fork, child_accepts_a_connection_that_was_waiting) {
 
 // For any user but root, the change fails.
 CASE(fork, server_drops_root_after_accept) {
-  constexpr id_t kNobody = 65534;
   const Listener listener = listening();
   const pid_t server = in_child([&] {
-    const int fd = MUST(accept_from(listener.fd));
+    const int fd = warm_accept_from(listener.fd);
     await(fd, POLLIN);
     SEE(setgroups(0, nullptr));
     SEE(setgid(kNobody));
@@ -304,7 +297,7 @@ CASE(fork, server_drops_root_after_accept) {
     echo(fd);
     std::exit(7);
   });
-  const int client = client_of(listener.address);
+  const int client = warm_client_of(listener.address);
   see_echo(client);
   see_exit(server);
 }
@@ -318,11 +311,11 @@ CASE(fork, listener_survives_daemonising) {
     MUST(daemon(1, 1));
     alarm(60);  // It has left the process group that the runner can stop.
     say(news.in, "x");
-    echo(MUST(accept_from(listener.fd)));
+    echo(warm_accept_from(listener.fd));
   }));
   MUST(read(news.out, &address, sizeof address));
   await(news.out, POLLIN);
-  see_echo(client_of(address));
+  see_echo(warm_client_of(address));
 }
 
 CASE(fork, listener_closes_with_its_last_copy) {
@@ -335,6 +328,195 @@ CASE(fork, listener_closes_with_its_last_copy) {
   see_exit(child);
   see_recv(client);
   SEE(connect_to(tcp_socket(), listener.address));
+}
+
+CASE(fork, child_writes_long_after_the_parent_has_gone) {
+  const Listener listener = listening();
+  const Gate parent_has_gone;
+  const pid_t parent = in_child([&] {
+    const int fd = warm_client_of(listener.address);
+    say(fd, "parent ");
+    in_child([&] {
+      parent_has_gone.pass();
+      sleep(3);
+      say(fd, "child");
+    });
+    std::exit(0);
+  });
+  const int server = warm_accept_from(listener.fd);
+  see_exit(parent);
+  parent_has_gone.open();
+  see_rest(server);
+}
+
+CASE(fork, child_reads_what_a_parent_that_has_gone_left) {
+  const Listener listener = listening();
+  const Gate parent_has_gone;
+  const pid_t parent = in_child([&] {
+    const int fd = warm_client_of(listener.address);
+    await_bytes(fd, 7);
+    in_child([&] {
+      parent_has_gone.pass();
+      echo(fd);
+    });
+    std::exit(0);
+  });
+  const int server = warm_accept_from(listener.fd);
+  say(server, "unread ");
+  see_exit(parent);
+  say(server, "later");
+  MUST(shutdown(server, SHUT_WR));
+  parent_has_gone.open();
+  see_rest(server);
+}
+
+CASE(fork, recycled_workers_lose_no_client) {
+  constexpr int kClients = 6;
+  constexpr int kEach = 5;
+  const Listener listener = listening();
+  const auto recycle = [&] {
+    for (int i = 0; i < kClients / 2; ++i) {
+      const pid_t worker = in_child([&] {
+        for (int served = 0; served < kEach; ++served) {
+          const int fd = warm_accept_from(listener.fd);
+          echo(fd);
+          MUST(close(fd));
+        }
+        std::exit(0);
+      });
+      MUST(waitpid(worker, nullptr, 0));
+    }
+  };
+  const auto visit = [&] {
+    for (int i = 0; i < kEach; ++i) {
+      const int fd = warm_client_of(listener.address);
+      send_pattern(fd, 1000);
+      if (!receives_pattern(fd, 1000)) _exit(1);
+      MUST(close(fd));
+    }
+  };
+  pid_t children[2 + kClients];
+  for (int i = 0; i < 2 + kClients; ++i) children[i] = i < 2 ? in_child(recycle) : in_child(visit);
+  for (const pid_t child : children) see_exit(child);
+}
+
+CASE(fork, killed_worker_harms_no_other_client) {
+  const Listener listener = listening();
+  const auto work = [&] {
+    for (int i = 0; i < 2; ++i) echo(warm_accept_from(listener.fd));
+  };
+  const auto served_client = [&] {
+    const int fd = warm_client_of(listener.address);
+    say(fd, "x");
+    see_recv(fd);
+    return fd;
+  };
+  const pid_t doomed = in_child(work);
+  served_client();
+  const pid_t survivor = in_child(work);
+  const int served = served_client();
+  const int waiting = client_of(listener.address);
+  MUST(kill(doomed, SIGKILL));
+  see_exit(doomed);
+  say(served, "echo");
+  see_recv(served, 4, MSG_WAITALL);
+  MUST(shutdown(served, SHUT_WR));
+  say(warm_client(waiting), "echo");
+  see_recv(waiting, 4, MSG_WAITALL);
+  MUST(shutdown(waiting, SHUT_WR));
+  see_exit(survivor);
+}
+
+CASE(fork, handlers_use_and_close_sockets) {
+  static const Pair kept = connected();
+  static const Pair closed = connected();
+  pthread_atfork([] { say(kept.client, "prepare "); }, [] { say(kept.client, "parent"); },
+                 [] { SEE(close(closed.server)); });
+  const Gate may_leave;
+  const pid_t child = in_child([&] { may_leave.pass(); });
+  MUST(close(closed.server));
+  see_recv(closed.client);
+  see_recv(kept.server, 14, MSG_WAITALL);
+  may_leave.open();
+  see_exit(child);
+}
+
+// A child may get a socket of which its parent's accept has yet to return.
+CASE(fork, while_another_thread_accepts) {
+  constexpr int kClients = 40;
+  const Listener listener = listening();
+  const Pair busy = connected();
+  const pid_t clients = in_child([&] {
+    for (int i = 0; i < kClients; ++i) {
+      const int fd = client_of(listener.address);
+      send_pattern(fd, 1000);
+      MUST(shutdown(fd, SHUT_WR));
+      char byte = 0;
+      if (!receives_pattern(fd, 1000) || read(fd, &byte, 1) != 0) _exit(1);
+    }
+  });
+  bool is_done = false;
+  const Thread acceptor([&] {
+    for (int i = 0; i < kClients; ++i) {
+      const int fd = MUST(accept_from(listener.fd));
+      echo(fd);
+      MUST(close(fd));
+    }
+    __atomic_store_n(&is_done, true, __ATOMIC_RELEASE);
+  });
+  int failures = 0;
+  while (!__atomic_load_n(&is_done, __ATOMIC_ACQUIRE)) {
+    int status = 0;
+    MUST(waitpid(in_child([] {
+                   for (int fd = 3; fd < 20; ++fd) close(fd);
+                   tcp_socket();
+                 }),
+                 &status, 0));
+    if (status != 0) ++failures;
+  }
+  SEE(failures);
+  see_exit(clients);
+  see_exchange(busy.client, busy.server);
+}
+
+// `start` runs a function in a new process, and calls no fork handlers.
+void see_child_without_handlers(pid_t (*start)(int (*body)(void*))) {
+  static const Pair pair = connected();
+  deliver(pair.client, pair.server, "abcdef");
+  see_exit(MUST(start([](void*) -> int {
+    close(pair.client);
+    _exit(0);
+  })));
+  see_recv(pair.server, 2);
+  see_exit(MUST(start([](void*) -> int {
+    see_recv(pair.server, 2);
+    say(pair.server, "child");
+    _exit(0);
+  })));
+  see_recv(pair.server, 2);
+  see_recv(pair.client, 5, MSG_WAITALL);
+  see_exchange(pair.client, pair.server);
+}
+
+CASE(fork, by_underscore_fork) {
+  see_child_without_handlers([](int (*body)(void*)) {
+    const pid_t child = _Fork();
+    return child == 0 ? body(nullptr) : child;
+  });
+}
+
+CASE(fork, by_clone) {
+  see_child_without_handlers([](int (*body)(void*)) {
+    alignas(16) static char stack[1 << 18];
+    return clone(body, stack + sizeof stack, SIGCHLD, nullptr);
+  });
+}
+
+CASE(fork, by_raw_syscall) {
+  see_child_without_handlers([](int (*body)(void*)) {
+    const auto child = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+    return child == 0 ? body(nullptr) : child;
+  });
 }
 
 }  // namespace

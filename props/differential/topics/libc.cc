@@ -97,13 +97,13 @@ CASE(stdio, dprintf) {
 CASE(stdio, standard_streams_on_a_connection) {
   const Listener listener = listening();
   const pid_t child = in_child([&] {
-    const int fd = client_of(listener.address);
+    const int fd = warm_client_of(listener.address);
     MUST(dup2(fd, STDIN_FILENO));
     MUST(dup2(fd, STDOUT_FILENO));
     std::printf("got %c", std::getchar());
     std::exit(0);  // Which flushes.
   });
-  const int server = MUST(accept_from(listener.fd));
+  const int server = warm_accept_from(listener.fd);
   say(server, "x");
   see_rest(server);
   see_exit(child);

@@ -100,8 +100,7 @@ CASE(option, kept_through_connect) {
 CASE(option, inherited_from_the_listener) {
   const Listener listener = listening();
   set_all(listener.fd);
-  client_of(listener.address);
-  see_all(MUST(accept_from(listener.fd)));
+  see_all(connected_to(listener).server);
 }
 
 CASE(option, linger_is_inherited_and_obeyed) {
@@ -109,8 +108,7 @@ CASE(option, linger_is_inherited_and_obeyed) {
   linger value{5, 0};
   SEE(setsockopt(listener.fd, SOL_SOCKET, SO_LINGER, &value, sizeof(int)));
   SEE(setsockopt(listener.fd, SOL_SOCKET, SO_LINGER, &value, sizeof value));
-  const int client = client_of(listener.address);
-  const int server = MUST(accept_from(listener.fd));
+  const auto [client, server] = connected_to(listener);
   socklen_t length = sizeof value;
   SEE(getsockopt(server, SOL_SOCKET, SO_LINGER, &value, &length));
   note("on %d, for %d s", value.l_onoff, value.l_linger);
@@ -169,6 +167,7 @@ CASE(option, smallest_buffers_still_carry_data) {
   }
   MUST(connect_to(client, listener.address));
   const int server = MUST(accept_from(listener.fd));
+  warm_up(client, server);
   const Thread sender([&] { send_pattern(server, 20000); });
   SEE(receives_pattern(client, 20000));
 }
@@ -238,6 +237,16 @@ CASE(option, congestion_control_has_a_name) {
   SEE(setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4));
   SEE(getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &length));
   note("%s in %u bytes", name, length);
+}
+
+CASE(option, segment_size_and_state_are_the_kernels) {
+  const auto [client, server] = connected();
+  see_exchange(client, server);
+  SEE(int_option(client, IPPROTO_TCP, TCP_MAXSEG) > 536);
+  SEE(tcp_state(server));
+  MUST(close(client));
+  await_that([fd = server] { return tcp_state(fd) == TCP_CLOSE_WAIT; });  // With no other call.
+  see_recv(server);
 }
 
 }  // namespace

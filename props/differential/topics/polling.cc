@@ -140,8 +140,9 @@ CASE(poll, finds_one_among_many) {
   int clients[20];
   pollfd servers[20];
   for (int i = 0; i < 20; ++i) {
-    clients[i] = client_of(listener.address);
-    servers[i] = {MUST(accept_from(listener.fd)), POLLIN, 0};
+    const Pair pair = connected_to(listener);
+    clients[i] = pair.client;
+    servers[i] = {pair.server, POLLIN, 0};
   }
   for (const int i : {19, 0, 7}) {
     say(clients[i], "x");

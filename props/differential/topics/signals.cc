@@ -1,4 +1,5 @@
 // Calls that give up waiting: signal(7), SO_RCVTIMEO and SO_SNDTIMEO.
+#include <sys/time.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/sendfile.h>
@@ -308,6 +309,7 @@ CASE(timeout, set_before_connect) {
   const int fd = tcp_socket();
   set_timeout(fd, SO_RCVTIMEO, kBrief);
   SEE(connect_to(fd, listener.address));
+  warm_up(fd, MUST(accept_from(listener.fd)));
   see_recv(fd);
 }
 
@@ -325,6 +327,59 @@ CASE(timeout, is_not_prolonged_by_traffic_the_other_way) {
   set_timeout(pair.client, SO_RCVTIMEO, 100);
   see_recv(pair.client);
   MUST(shutdown(pair.client, SHUT_WR));
+}
+
+// Raises SIGALRM once, from 1 to 120 microseconds from now: while a wait spins, or goes to sleep.
+void alarm_soon(int round) {
+  const itimerval timer{{}, {0, 1 + round % 120}};
+  MUST(setitimer(ITIMER_REAL, &timer, nullptr));
+}
+
+// A signal that comes before the call ends nothing. The first byte shows that the call has begun.
+CASE(signal, ends_a_recv_that_is_about_to_sleep) {
+  constexpr int kMissed = 5000;
+  static char bytes[2];
+  const auto [client, server] = connected();
+  MUST(set_option(client, IPPROTO_TCP, TCP_NODELAY, 1));
+  set_timeout(server, SO_RCVTIMEO, kMissed);
+  std::signal(SIGALRM, [](int) {
+    if (bytes[0] == 0) alarm_soon(119);
+  });
+  int ended = 0;
+  for (; ended < 1000; ++ended) {
+    bytes[0] = 0;
+    say(client, "x");
+    await(server, POLLIN);
+    const Stopwatch stopwatch;
+    alarm_soon(ended);
+    while (recv(server, bytes, 2, MSG_WAITALL) == -1 && errno == EINTR) continue;
+    if (stopwatch.ran_for(kMissed)) break;
+  }
+  SEE(ended);
+}
+
+// The signal is blocked outside the call, so it cannot come too early.
+CASE(signal, ends_a_wait_for_readiness_that_is_about_to_sleep) {
+  const auto [client, server] = connected();
+  const int epoll = watching(server);
+  sigset_t blocked;
+  sigset_t open;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGALRM);
+  count_signal(SIGALRM);
+  MUST(sigprocmask(SIG_BLOCK, &blocked, &open));
+  int ended = 0;
+  for (; ended < 2000; ++ended) {
+    pollfd entry{server, POLLIN, 0};
+    epoll_event event{};
+    const timespec missed{5, 0};
+    alarm_soon(ended / 2);
+    const int result = ended % 2 == 0 ? ppoll(&entry, 1, &missed, &open)
+                                      : epoll_pwait(epoll, &event, 1, 5000, &open);
+    if (result != -1 || errno != EINTR) break;
+  }
+  SEE(ended);
+  see_exchange(client, server);
 }
 
 }  // namespace

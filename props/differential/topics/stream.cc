@@ -306,5 +306,43 @@ CASE(stream, success_leaves_errno_alone) {
   SEE(errno == EDOM);
 }
 
+CASE(stream, urgent_byte_keeps_its_place) {
+  const auto [client, server] = connected();
+  say(client, "before");
+  SEE(send(client, "!", 1, MSG_OOB));
+  say(client, "after");
+  await(server, POLLPRI);
+  SEE(sockatmark(server));
+  see_recv(server, 1, MSG_OOB);
+  see_recv(server, 6, MSG_WAITALL);
+  SEE(sockatmark(server));
+  see_recv(server, 5, MSG_WAITALL);
+}
+
+CASE(stream, long_dialogue_of_mixed_sizes_and_calls) {
+  const auto [client, server] = connected();
+  for (const int fd : {client, server}) MUST(set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1));
+  std::size_t done[2] = {};
+  bool intact = true;
+  for (std::size_t i = 0; i < 600 && intact; ++i) {
+    const std::size_t way = i % 3 % 2;
+    const int from = way == 0 ? client : server;
+    const int to = way == 0 ? server : client;
+    const std::size_t size = 1 + i * i % (i % 5 == 0 ? 9000 : 90);
+    for (std::size_t part = 0; part < 3; ++part) {
+      MUST(send(from, pattern(done[way] + part * size), size, 0));
+    }
+    if (i % 2 == 0) await(to, POLLIN);
+    static char peeked[27000];
+    if (i % 7 == 0) {
+      MUST(recv(to, peeked, 3 * size, MSG_PEEK | MSG_WAITALL));
+      intact = std::memcmp(peeked, pattern(done[way]), 3 * size) == 0;
+    }
+    intact = intact && receives_pattern(to, 3 * size, done[way]);
+    done[way] += 3 * size;
+  }
+  SEE(intact);
+}
+
 }  // namespace
 }  // namespace weir::differential

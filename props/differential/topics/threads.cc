@@ -115,12 +115,12 @@ CASE(thread, cancelled_while_blocked) {
 
 CASE(thread, acceptors_share_a_listener) {
   const Listener listener = listening();
-  const auto serve_one = [&] { echo(MUST(accept_from(listener.fd))); };
+  const auto serve_one = [&] { echo(warm_accept_from(listener.fd)); };
   const Thread one(serve_one);
   const Thread other(serve_one);
   one.await_blocked();
   other.await_blocked();
-  for (const int client : {client_of(listener.address), client_of(listener.address)}) {
+  for (const int client : {warm_client_of(listener.address), warm_client_of(listener.address)}) {
     say(client, "x");
     see_recv(client);
     MUST(close(client));
@@ -133,8 +133,7 @@ CASE(thread, churn_never_crosses_connections) {
     return [&intact, offset] {
       const Listener listener = listening();
       for (std::size_t i = offset; i < offset + 8; ++i) {
-        const int client = client_of(listener.address);
-        const int server = MUST(accept_from(listener.fd));
+        const auto [client, server] = connected_to(listener);
         MUST(write(client, pattern(i), 64));
         MUST(close(client));
         if (receives_pattern(server, 64, i)) __atomic_add_fetch(&intact, 1, __ATOMIC_RELAXED);
@@ -153,14 +152,32 @@ CASE(thread, churn_never_crosses_connections) {
 CASE(thread, exit_while_another_is_blocked) {
   const Listener listener = listening();
   const pid_t child = in_child([&] {
-    const int fd = client_of(listener.address);
+    const int fd = warm_client_of(listener.address);
     const Thread reader([&] { await(fd, POLLIN); });
     reader.await_blocked();
     say(fd, "bye");
     std::exit(0);
   });
-  see_rest(MUST(accept_from(listener.fd)));
+  see_rest(warm_accept_from(listener.fd));
   see_exit(child);
+}
+
+CASE(thread, cancelled_in_the_middle_of_sending) {
+  for (std::size_t i = 1; i <= 6; ++i) {
+    const Pair pair = connected();
+    Thread sender([&] {
+      for (std::size_t sent = 0;;) {
+        sent += static_cast<std::size_t>(MUST(send(pair.client, pattern(sent), i * 50'000, 0)));
+      }
+    });
+    SEE(receives_pattern(pair.server, i * i * 10'000));
+    if (i % 2 == 0) sender.await_blocked();
+    SEE(sender.cancel());
+    SEE(close(pair.client));
+    ssize_t got = 0;
+    while ((got = recv(pair.server, nullptr, kLarge, MSG_TRUNC)) > 0) continue;
+    SEE(got);
+  }
 }
 
 }  // namespace
