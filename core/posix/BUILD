@@ -57,7 +57,7 @@ weir_test(
         ":posix",
         "//props/stand_in",
         "//props/stand_in:own_network",
-        "//tools/preload:host",
+        "//tools/preload:host_without_libc_face",
     ],
 )
 
@@ -73,6 +73,6 @@ weir_test(
         ":posix",
         "//props/stand_in",
         "//props/stand_in:own_network",
-        "//tools/preload:host",
+        "//tools/preload:host_without_libc_face",
     ],
 )

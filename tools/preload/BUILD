@@ -20,6 +20,7 @@ weir_library(
             "*_test.cc",
             "heap.cc",
             "host.cc",
+            "own_close.cc",
             "reach.*",
         ],
     ),
@@ -36,11 +37,6 @@ weir_library(
 weir_library(
     name = "host",
     srcs = ["host.cc"],
-    visibility = [
-        "//core/posix:__pkg__",
-        "//props:__subpackages__",
-        "//tools:__subpackages__",
-    ],
     deps = [
         "//backends/linux:runtime",
         "//backends/shm",
@@ -48,6 +44,20 @@ weir_library(
         "//backends/verbs:transport",
         "//core/posix",
         "//core/settings",
+    ],
+    alwayslink = True,
+)
+
+weir_library(
+    name = "host_without_libc_face",
+    srcs = ["own_close.cc"],
+    visibility = [
+        "//core/posix:__pkg__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        ":host",
+        "//core/posix",
     ],
     alwayslink = True,
 )

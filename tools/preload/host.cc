@@ -5,15 +5,9 @@
 #include "backends/shm/local_finder.h"
 #include "backends/shm/transport.h"
 #include "backends/verbs/transport.h"
-#include "core/posix/calls.h"
 #include "core/posix/own_descriptor.h"
 #include "core/posix/own_threads.h"
 #include "core/settings/settings.h"
-
-// The backends close what they placed by this name, and the table must hear of that. The preload has
-// its own, and libweir-rsocket keeps this one to itself.
-[[gnu::weak]] int weir_close_placed(int fd) __asm__("close");
-int weir_close_placed(int fd) { return weir::posix::close(fd); }
 
 namespace weir::posix::host {
 namespace {

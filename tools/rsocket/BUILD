@@ -14,7 +14,7 @@ weir_library(
     deps = [
         "//core/settings",
         "//core/posix",
-        "//tools/preload:host",
+        "//tools/preload:host_without_libc_face",
     ],
     alwayslink = True,
 )
