@@ -31,16 +31,6 @@ Status InputSwitch::status() const {
   return broken->is_peers_fault ? kBadNotice : kBypassLostBytes;
 }
 
-void InputSwitch::enter_kernel() {
-  WEIR_ASSERT(source().kind == Kind::kKernel);
-  ++std::get<FromKernel>(state_).calls;
-}
-
-void InputSwitch::leave_kernel() {
-  WEIR_ASSERT(source().kind == Kind::kKernel || source().kind == Kind::kReset);
-  if (auto* const kernel = std::get_if<FromKernel>(&state_)) --kernel->calls;
-}
-
 void InputSwitch::read(std::uint64_t bytes) {
   WEIR_ASSERT(bytes != 0 && bytes <= source().bytes);
   if (auto* const granted = std::get_if<Granted>(&state_)) {
@@ -54,10 +44,8 @@ void InputSwitch::read(std::uint64_t bytes) {
   advance();
 }
 
-// A call that sleeps in the kernel would miss the turn, and take the bytes behind it.
 bool InputSwitch::can_grant() const {
-  const auto* const kernel = std::get_if<FromKernel>(&state_);
-  return kernel != nullptr && kernel->calls == 0 && notice_.stage == Stage::kReading;
+  return std::holds_alternative<FromKernel>(state_) && notice_.stage == Stage::kReading;
 }
 
 void InputSwitch::grant(std::uint64_t tcp_read) {

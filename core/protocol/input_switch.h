@@ -48,14 +48,11 @@ class InputSwitch {
   [[nodiscard]] const ReaderNotice& notice() const { return notice_; }
   [[nodiscard]] std::uint64_t unread_in_ring() const { return heard_.sent - read_; }
 
-  // Around each call that takes bytes from kKernel.
-  void enter_kernel();
-  void leave_kernel();
-
   // Of what kTcp or kBypass allowed.
   void read(std::uint64_t bytes);
 
-  // Lets the sender begin a turn. `tcp_read` counts all that has been read from TCP.
+  // Lets the sender begin a turn. `tcp_read` counts all that has been read from TCP. No call may
+  // be asleep in the kernel: it would miss the turn, and take the bytes behind it.
   [[nodiscard]] bool can_grant() const;
   void grant(std::uint64_t tcp_read);
 
@@ -78,7 +75,6 @@ class InputSwitch {
 
  private:
   struct FromKernel {
-    std::uint32_t calls;
     bool operator==(const FromKernel&) const = default;
   };
 

@@ -13,21 +13,9 @@ Status OutputSwitch::status() const {
   return broken->is_peers_fault ? kBadNotice : kBypassLostBytes;
 }
 
-void OutputSwitch::enter_kernel() {
-  WEIR_ASSERT(route() == Route::kTcp);
-  ++std::get<ToTcp>(state_).calls_in_kernel;
-}
-
-void OutputSwitch::leave_kernel() {
-  WEIR_ASSERT(route() == Route::kTcp || route() == Route::kReset);
-  if (auto* const tcp = std::get_if<ToTcp>(&state_)) --tcp->calls_in_kernel;
-}
-
-// While a call is in the kernel, nobody can say where TCP's bytes end.
 std::uint64_t OutputSwitch::room() const {
-  const auto* const tcp = std::get_if<ToTcp>(&state_);
-  const bool may_move = tcp != nullptr && tcp->calls_in_kernel == 0 &&
-                        notice_.stage != Stage::kRetired && heard_.turn > notice_.turn;
+  const bool may_move =
+      route() == Route::kTcp && notice_.stage != Stage::kRetired && heard_.turn > notice_.turn;
   return may_move || route() == Route::kBypass ? heard_.limit - notice_.sent : 0;
 }
 

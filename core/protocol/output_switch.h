@@ -31,14 +31,11 @@ class OutputSwitch {
   [[nodiscard]] Status status() const;
   [[nodiscard]] const SenderNotice& notice() const { return notice_; }
 
-  // Around each call that hands bytes to the kernel.
-  void enter_kernel();
-  void leave_kernel();
-
   // What the bypass takes now, if need be after move(). The reader has room for all of it.
   [[nodiscard]] std::uint64_t room() const;
 
-  // Begins a turn with its first bytes, behind all that TCP has been given.
+  // Begins a turn with its first bytes, behind all that TCP has been given. So no call may be
+  // handing bytes to the kernel.
   void move(std::uint64_t tcp_written, std::uint64_t bytes);
   void sent(std::uint64_t bytes);
 
@@ -57,7 +54,6 @@ class OutputSwitch {
 
  private:
   struct ToTcp {
-    std::uint32_t calls_in_kernel;
     bool operator==(const ToTcp&) const = default;
   };
   struct ToBypass {

@@ -64,21 +64,16 @@ TEST_F(Switches, AFinMeansNothingWhileATurnIsOpen) {
   expect_source(Kind::kKernel);
 }
 
-TEST_F(Switches, NeitherMovesWhileACallIsInTheKernel) {
+TEST_F(Switches, ASecondTurnFollowsBytesOnTcp) {
   output_.come_back();
   exchange();
   input_.read(6);
   input_.read(5);
-  input_.enter_kernel();
-  EXPECT_FALSE(input_.can_grant());
-  input_.leave_kernel();
+  EXPECT_EQ(output_.room(), 0U);
   input_.grant(10);
   tcp_.arrived = 12;
   exchange();
   input_.read(2);
-  output_.enter_kernel();
-  EXPECT_EQ(output_.room(), 0U);
-  output_.leave_kernel();
   EXPECT_EQ(output_.room(), 8U);
 }
 

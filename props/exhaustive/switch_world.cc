@@ -77,18 +77,12 @@ class Steps {
     const bool has_more = now_.sender.call == Sending::kNone && now_.sender.offered < bounds_.bytes;
 
     step({"enters the kernel to send", kSender, kDue}, has_more && output.route() == Route::kTcp,
-         [&] {
-           sender.output.enter_kernel();
-           sender.call = Sending::kInKernel;
-         });
+         [&] { sender.call = Sending::kInKernel; });
     step({"sends by TCP", kSender, kDue}, now_.sender.call == Sending::kInKernel, [&] {
       if (next_.tcp.end == End::kNone) next_.tcp.written.push(sender.offered);
       sender.accepted = ++sender.offered;
-      sender.output.leave_kernel();
       sender.call = Sending::kNone;
     });
-    step({"finds room on another thread", kSender, kMay}, now_.sender.call == Sending::kInKernel,
-         [&] { require(output.room() == 0, "it could move while a call is sending by TCP"); });
 
     const bool is_on_tcp = output.route() == Route::kTcp;
     step({"sends by the bypass", kSender, !is_on_tcp}, has_more && output.room() != 0, [&] {
@@ -214,13 +208,10 @@ class Steps {
     const Kind kind = now_.reader.input.source().kind;
     const bool is_idle = now_.reader.call == Reading::kNone;
 
-    step({"enters the kernel to read", kReader, kDue}, is_idle && kind == Kind::kKernel, [&] {
-      reader.input.enter_kernel();
-      reader.call = Reading::kInKernel;
-    });
+    step({"enters the kernel to read", kReader, kDue}, is_idle && kind == Kind::kKernel,
+         [&] { reader.call = Reading::kInKernel; });
     step({"reads in the kernel", kReader, kDue}, !is_idle, [&] {
       if (!read_from_kernel()) return;
-      reader.input.leave_kernel();
       reader.call = Reading::kNone;
     });
     for (std::uint64_t bytes = 1; is_idle && bytes <= now_.reader.input.source().bytes; ++bytes) {
@@ -259,10 +250,8 @@ class Steps {
       take_news();
       reader.input.on_link_lost();
     };
-    step({"grants a turn", kReader, kMay}, input.can_grant(), [&] {
-      require(reader.call == Reading::kNone, "it granted a turn while a call sleeps in the kernel");
-      reader.input.grant(next_.tcp.read);
-    });
+    step({"grants a turn", kReader, kMay}, input.can_grant() && now_.reader.call == Reading::kNone,
+         [&] { reader.input.grant(next_.tcp.read); });
     step({"posts its notice", kReader, kDue},
          (has_link && now_.sender.call != Sending::kGone) || !bounds_.is_rdma,
          [&] { post(next_.to_sender, reader.input.notice()); });
