@@ -50,6 +50,14 @@ inline constexpr Error kIwarp{std::errc::operation_not_supported,
 inline constexpr Error kDeviceTooSmall{
     std::errc::no_buffer_space, "the RDMA device's queues are too short for a bypass; use another"};
 
+inline constexpr Error kDeviceFull{
+    std::errc::no_buffer_space,
+    "the RDMA device has no room for another bypass; see 'rdma resource' and the kernel's log"};
+
+inline constexpr Error kNoAccess{
+    std::errc::permission_denied,
+    "the kernel refused access to RDMA; check the permissions of /dev/infiniband"};
+
 inline constexpr Error kSilentHost{
     std::errc::timed_out,
     "the peer does not answer by RDMA; check its adapter and the path to it with 'rping'"};

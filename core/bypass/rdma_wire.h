@@ -68,8 +68,8 @@ struct Hello {
 
 // Every later send: all that an end has to say of both directions.
 struct Notice {
-  protocol::SenderNotice sender;  // Its count is that of the writes before this.
-  protocol::ReaderNotice reader;
+  protocol::SenderNotice sender{};  // Its count is that of the writes before this.
+  protocol::ReaderNotice reader{};
   std::uint64_t received = 0;
   std::uint16_t credits = 0;  // That it gives back.
   bool is_goodbye = false;

@@ -51,6 +51,10 @@ Error explain(Error error) {
       return is(error, kNoLockedMemoryAtPeer) || is(error, kNoMemory) ? error : kNoLockedMemory;
     case std::errc::address_in_use:
       return is(error, kPortTakenAtPeer) ? error : kPortTaken;
+    case std::errc::no_buffer_space:
+      return is(error, kDeviceTooSmall) ? error : kDeviceFull;
+    case std::errc::permission_denied:
+      return is(error, kWrongKey) ? error : kNoAccess;
     default:
       return error;
   }

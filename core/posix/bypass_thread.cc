@@ -195,7 +195,7 @@ bool BypassThread::start_search(Job& job) {
     if (jobs_.size() > finders_.most_links()) return reasons::kNoMemory;
     if (!has_descriptors_to_spare()) return reasons::kNoDescriptors;
     auto search = finders_.search_here(*terms, job.alarm);
-    if (search.error().message() != bypass::kPeerIsElsewhere.message()) return search;
+    if (!bypass::is(search.error(), bypass::kPeerIsElsewhere)) return search;
     if (!settings::current().allows_rdma) return search;
     has_rdma_ = true;
     job.medium = Medium::kRdma;
