@@ -53,6 +53,13 @@ weir_test(
 )
 
 weir_test(
+    name = "switching",
+    size = "medium",
+    srcs = ["switching_test.cc"],
+    deps = [":property"],
+)
+
+weir_test(
     name = "socket_model",
     size = "medium",
     srcs = ["socket_model_test.cc"],

@@ -169,6 +169,10 @@ void Endpoint::disconnect_at_once() {
   }
 }
 
+void Endpoint::fail_queue_pair() {
+  if (state_ == State::kEstablished) host_.adapter().fail_queue_pair(driver_->qpn());
+}
+
 void Endpoint::confirm_established() {
   if (state_ != State::kAccepting) return;
   state_ = State::kEstablished;

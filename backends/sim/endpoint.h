@@ -55,6 +55,7 @@ class Endpoint final : public transport::VerbsQueuePair, public transport::Path 
   void receive(const Message& message);
   void set_fabric(const FabricOptions& fabric);
   void disconnect_at_once();  // The kernel's own doing, which takes no task's time.
+  void fail_queue_pair();
   [[nodiscard]] bool is_connector() const { return is_connector_; }
 
  private:

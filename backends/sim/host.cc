@@ -425,6 +425,10 @@ void Host::kill() {
   completion_events_.drop_all();
 }
 
+void Host::fail_queue_pairs() {
+  for (const auto& entry : endpoints_) entry.second->fail_queue_pair();
+}
+
 void Host::fail_device() {
   has_failed_ = true;
   const auto tell = [&](EndpointId id) {

@@ -51,6 +51,7 @@ class Host final : public transport::Transport, public transport::Device, privat
 
   void kill();
   void fail_device();
+  void fail_queue_pairs();
   void refuse_registration(std::uint32_t after) { refusal_in_ = after; }
 
   // For the Network and this host's endpoints.

@@ -194,6 +194,8 @@ bool Simulation::is_caller_killed() const { return state_->scheduler.current().i
 
 void Simulation::fail_device(HostId host) { state_->host(host).fail_device(); }
 
+void Simulation::fail_queue_pairs(HostId host) { state_->host(host).fail_queue_pairs(); }
+
 void Simulation::set_locked_memory_limit(HostId host, std::size_t bytes) {
   state_->host(host).device().locked_memory_bytes = bytes;
 }

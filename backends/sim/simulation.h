@@ -111,6 +111,9 @@ class Simulation {
   // whatever asks the device for something new fails with kDeviceFailed.
   void fail_device(HostId host);
 
+  // The host's queue pairs enter the error state and flush. Nobody is told.
+  void fail_queue_pairs(HostId host);
+
   void set_locked_memory_limit(HostId host, std::size_t bytes);
 
   // The next `after` registrations succeed, and the one that follows fails with kLockedMemoryLimit.

@@ -26,10 +26,10 @@ class Alarm final : public sockets::Watcher {
   }
 
   // Returns false at the deadline.
-  bool wait(std::uint64_t count, transport::Time deadline, const char* reason = "for a link") {
+  bool wait(std::uint64_t count, transport::Time deadline) {
     const transport::Lock lock(*mutex_);
     while (count_ == count) {
-      if (condition_->wait(*mutex_, deadline, reason) != transport::Wake::kNotified) break;
+      if (condition_->wait(*mutex_, deadline, "for news") != transport::Wake::kNotified) break;
     }
     return count_ != count;
   }

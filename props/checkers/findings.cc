@@ -29,6 +29,7 @@ constexpr std::string_view kInvariantNames[] = {
     "idle-size",
     "patient-drain",
     "prompt-burst",
+    "takes-bypass",
     "liveness",
     "no-leak",
     "no-crash",
@@ -85,6 +86,18 @@ constexpr std::string_view kRareNames[] = {
     "peer-killed",
     "device-fatal",
     "link-down",
+    "bypass-carried",
+    "bypass-in-shared-memory",
+    "bypass-left-and-resumed",
+    "bypass-beside-kernel-call",
+    "bypass-reopened",
+    "bypass-leftovers",
+    "bypass-redialled",
+    "bypass-outlasted-outage",
+    "bypass-given-up",
+    "bypass-small-ring",
+    "bypass-wrong-key",
+    "bypass-squatted",
 };
 static_assert(std::size(kRareNames) == kRareStates);
 

@@ -20,6 +20,11 @@ weir_fuzz_test(
 )
 
 weir_fuzz_test(
+    name = "bypass_fuzz",
+    deps = ["//core/bypass:rdma_protocol"],
+)
+
+weir_fuzz_test(
     name = "messages_fuzz",
     deps = [
         "//core/protocol",

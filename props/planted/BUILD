@@ -5,6 +5,7 @@ sh_test(
     data = glob(["*.bug"]) + [
         "plant.sh",
         "//backends/sim:sources",
+        "//core/bypass:sources",
         "//core/protocol:sources",
         "//core/socket:sources",
     ],

@@ -5,10 +5,10 @@
 # has these lines:
 #
 #   Bug: what is wrong
-#   Kind: a number from the table of faults in docs/testing.md, or a few words
+#   Kind: a number from the table of faults in docs/testing.md, or a few words. "the switch" and
+#         "the bypass" choose the checks of those parts
 #   Needs: a foreign peer     if two Weirs cannot show it
 #   Needs: shared memory      if only a stream that writes through can
-#   Needs: a bypass           if it is in the switch
 #   File: the file of the edits that follow
 #   - text that occurs exactly once in that file
 #   + what replaces it, if anything

@@ -32,6 +32,7 @@ weir_library(
     hdrs = ["simulate.h"],
     deps = [
         ":testbed",
+        "//props/bypass:play",
         "//props/scenario",
     ],
 )

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <deque>
 
+#include "props/bypass/play.h"
 #include "props/run/meeting.h"
 #include "props/run/testbed.h"
 
@@ -137,6 +138,7 @@ class Play {
 }  // namespace
 
 Run simulate(const Scenario& scenario, const Narrator& narrator) {
+  if (scenario.bypass.is_on) return simulate_bypass(scenario, narrator);
   return Play(scenario, narrator).run();
 }
 

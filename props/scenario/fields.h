@@ -38,6 +38,9 @@ inline constexpr std::string_view kRouteNames[] = {"a_to_b", "b_to_a", "a_to_a"}
 inline constexpr std::string_view kBlowNames[] = {"none", "kill", "device_fatal", "link_down",
                                                   "refuse_registration"};
 
+inline constexpr std::string_view kMishapNames[] = {
+    "depart", "stop", "kill", "fail_queue_pairs", "outage", "rdma_outage", "squatter", "stranger"};
+
 inline constexpr Range kMicroseconds{0, 10'000'000};
 inline constexpr Range kBufferBytes{Options::kMinBufferBytes, 16 << 20, true};
 inline constexpr Range kQueueSize{Options::kMinQueueSize, Options::kMaxQueueSize};
@@ -112,7 +115,27 @@ void visit_fields(const sim::Adversity&, auto&& visitor) {
   }
 }
 
+void visit_fields(const Incident&, auto&& visitor) {
+  visitor.choice("kind", &Incident::kind, kMishapNames);
+  visitor.flag("on_b", &Incident::on_b);
+  visitor.number("at_call", &Incident::at_call, {0, 1'000'000});
+  visitor.number("after_us", &Incident::after_us, kMicroseconds);
+  visitor.number("lasts_us", &Incident::lasts_us, {0, 100'000'000});
+}
+
+void visit_fields(const BypassPlan&, auto&& visitor) {
+  visitor.flag("is_on", &BypassPlan::is_on);
+  visitor.list("incidents", &BypassPlan::incidents, 8);
+  visitor.flag("shared_memory", &BypassPlan::shared_memory);
+  visitor.flag("opens_late", &BypassPlan::opens_late);
+  visitor.flag("wrong_key", &BypassPlan::wrong_key);
+  visitor.number("tcp_buffer_bytes", &BypassPlan::tcp_buffer_bytes, {16, kBufferBytes.max});
+  visitor.number("tcp_delay_us", &BypassPlan::tcp_delay_us, {0, 1000});
+  visitor.number("detour_one_in", &BypassPlan::detour_one_in, {0, 1000});
+}
+
 void visit_fields(const Scenario&, auto&& visitor) {
+  visitor.record("bypass", &Scenario::bypass);
   visitor.record("adversity", &Scenario::adversity);
   visitor.record("fatal", &Scenario::fatal);
   visitor.list("connections", &Scenario::connections, 16);

@@ -117,10 +117,66 @@ void slow_down_set_up(Dice& dice, Scenario& scenario) {
   }
 }
 
+Incident draw_incident(Dice& dice) {
+  using enum Mishap;
+  Incident incident{
+      .kind = dice.pick({kDepart, kDepart, kStop, kKill, kFailQueuePairs, kFailQueuePairs, kOutage,
+                         kRdmaOutage, kSquatter, kStranger}),
+      .on_b = dice.one_in(2),
+      .at_call = dice.scale(1, 255)};
+  if (incident.kind >= kSquatter && dice.one_in(2)) incident.at_call = 0;
+  if (dice.one_in(2)) incident.after_us = dice.scale(1, 4095);
+  if (incident.kind == kStop || (incident.kind >= kOutage && incident.kind != kStranger)) {
+    incident.lasts_us =
+        dice.pick({dice.scale(1, 1'000'000), 5'000'000U, 30'000'000U, 30'000'000U, 80'000'000U});
+  }
+  return incident;
+}
+
+// The programs are those of another family.
+Scenario draw_bypass(Dice& dice) {
+  const Family family = dice.pick({Family::kWraparound, Family::kCredits, Family::kLifecycle,
+                                   Family::kLifecycle, Family::kAbsence});
+  Scenario scenario;
+  scenario.seed = static_cast<std::uint32_t>(dice.bits());
+  scenario.iwarp = dice.one_in(100);
+  scenario.slow_set_up = dice.one_in(4);
+  if (dice.one_in(2)) scenario.adversity = sim::Adversity::draw(dice.bits());
+  for (Host* host : {&scenario.a, &scenario.b}) {
+    if (dice.one_in(8)) host->max_inline_bytes = 0;
+    if (dice.one_in(16)) host->locked_memory_kib = dice.scale(4, 255);
+    host->inexact_flush = dice.one_in(8);
+    host->stale_completions = dice.one_in(2);
+  }
+  for (std::uint32_t left = dice.one_in(5) ? dice.between(2, 3) : 1; left != 0; --left) {
+    Connection drawn = draw_connection(dice, family, dice.scale(4, 255));
+    scenario.connections.push_back({.route = drawn.route,
+                                    .start_us = drawn.start_us,
+                                    .connector = std::move(drawn.connector),
+                                    .acceptor = std::move(drawn.acceptor)});
+  }
+
+  BypassPlan& plan = scenario.bypass;
+  plan.is_on = true;
+  plan.opens_late = dice.one_in(4);
+  plan.wrong_key = dice.one_in(40);
+  plan.tcp_buffer_bytes = dice.scale(256, 262'143);
+  if (dice.one_in(2)) plan.tcp_delay_us = dice.scale(1, 511);
+  if (dice.one_in(2)) plan.detour_one_in = dice.scale(2, 63);
+  for (std::uint32_t left = dice.pick({0U, 0U, 1U, 1U, 2U, 2U, 3U, 5U}); left != 0; --left) {
+    plan.incidents.push_back(draw_incident(dice));
+  }
+  plan.shared_memory = dice.one_in(4);
+  return scenario;
+}
+
 }  // namespace
 
 Scenario generate(Family family, std::uint64_t seed) {
   Dice dice(seed);
+  if (family == Family::kBypass || (family == Family::kAny && seed % 4 == 3)) {
+    return draw_bypass(dice);
+  }
   if (family == Family::kAny) {
     family =
         dice.pick({Family::kWraparound, Family::kWraparound, Family::kCredits, Family::kCredits,

@@ -14,6 +14,7 @@ enum class Family : std::uint8_t {
   kFaults,      // Kills, dead links and devices, and devices that give less than was asked.
   kGrowth,      // Buffers that grow and shrink, from and to tiny sizes.
   kAbsence,     // Programs that stay away for milliseconds or minutes, on many connections.
+  kBypass,      // The same programs on TCP with a bypass, and all that may befall one.
   kAny,
 };
 

@@ -122,6 +122,41 @@ struct FatalFault {
   bool operator==(const FatalFault&) const = default;
 };
 
+enum class Mishap : std::uint8_t {
+  kDepart,  // The host's connections go back to TCP for good, as for an exec.
+  kStop,
+  kKill,
+  kFailQueuePairs,
+  kOutage,
+  kRdmaOutage,  // TCP still works.
+  kSquatter,    // Another program takes the RDMA ports of the host's connectors, if they are free.
+  kStranger,    // A third host dials them.
+};
+
+struct Incident {
+  Mishap kind = Mishap::kDepart;
+  bool on_b = false;
+  std::uint32_t at_call = 0;  // It follows so many calls of the programs, and then `after_us`.
+  std::uint32_t after_us = 0;
+  std::uint32_t lasts_us = 0;
+
+  bool operator==(const Incident&) const = default;
+};
+
+// With `is_on`, each connection is a TCP connection that opens a bypass.
+struct BypassPlan {
+  bool is_on = false;
+  bool shared_memory = false;  // In place of RDMA, whichever the hosts.
+  bool opens_late = false;     // The programs do not wait for it.
+  bool wrong_key = false;
+  std::uint32_t tcp_buffer_bytes = 65536;
+  std::uint32_t tcp_delay_us = 0;
+  std::uint32_t detour_one_in = 0;  // Of the sends. Zero is none.
+  std::vector<Incident> incidents{};
+
+  bool operator==(const BypassPlan&) const = default;
+};
+
 struct Scenario {
   std::uint32_t seed = 0;  // For the simulator's choices, and for sizes that vary.
   std::uint32_t first_sequence = 0;
@@ -132,6 +167,7 @@ struct Scenario {
   Host a{};
   Host b{};
   bool slow_set_up = false;  // The firmware and registration take their time.
+  BypassPlan bypass{};
 
   bool operator==(const Scenario&) const = default;
 };
