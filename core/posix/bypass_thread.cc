@@ -17,6 +17,9 @@ using bypass::Medium;
 constexpr Error kPaused =
     reasons::because("it was closed for an exec, a change of credentials or a lack of descriptors");
 
+// A stateful firewall between two hosts forgets a TCP connection that stays silent.
+constexpr Duration kDetourInterval = std::chrono::seconds(30);
+
 }  // namespace
 
 bool is_eager() { return settings::current().bypass == settings::Settings::Bypass::kEager; }
@@ -231,7 +234,7 @@ bool BypassThread::go_on_searching(Job& job, Time now, bool must_end) {
     job.socket->stop_search(end.error());
     return false;
   }
-  job.state = Open{*end};
+  job.state = Open{*end, now + kDetourInterval};
   return true;
 }
 
@@ -241,8 +244,10 @@ bool BypassThread::tend(Job& job, Time now, bool is_program_away, bool must_end)
   job.alarm->is_set = true;
   const bool gives_up = open.awaits_peer_since != kNever &&
                         now - open.awaits_peer_since > 2 * TcpSocket::kLandingTime;
+  const bool takes_detour = job.medium == Medium::kRdma && now >= open.next_detour;
+  if (takes_detour) open.next_detour = now + kDetourInterval;
   const TcpSocket::Tended tended =
-      job.socket->tend(*open.end, is_program_away, open.departs, gives_up);
+      job.socket->tend(*open.end, {is_program_away, takes_detour, open.departs, gives_up});
   const bool awaits_peer = tended == TcpSocket::Tended::kAwaitsPeer;
   open.awaits_peer_since =
       awaits_peer && open.departs ? std::min(open.awaits_peer_since, now) : kNever;

@@ -65,6 +65,7 @@ class BypassThread {
   };
   struct Open {
     std::shared_ptr<BypassEnd> end;
+    Time next_detour;
     Time awaits_peer_since = kNever;
     bool departs = false;
   };

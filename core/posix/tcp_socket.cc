@@ -142,8 +142,8 @@ Result<std::shared_ptr<BypassEnd>> TcpSocket::attach(std::unique_ptr<bypass::Lin
   return end;
 }
 
-TcpSocket::Tended TcpSocket::tend(BypassEnd& end, bool is_program_away, bool departs,
-                                  bool gives_up) {
+TcpSocket::Tended TcpSocket::tend(BypassEnd& end, const Orders& orders) {
+  const auto [is_program_away, takes_detour, departs, gives_up] = orders;
   Tended tended = Tended::kOver;
   bool wakes = false;
   if (std::unique_lock lock(mutex_); bypassed() != nullptr && bypassed()->end.get() == &end) {
@@ -151,6 +151,7 @@ TcpSocket::Tended TcpSocket::tend(BypassEnd& end, bool is_program_away, bool dep
     if (end.file().is_asked_to_close()) pin_ = pin_.value_or(reasons::kUsedByTwo);
     const Access bypass(end);
     if (gives_up && bypass->has_link()) bypass->abort();
+    if (takes_detour) bypass->take_detour();
     if (departs || pin_) bypass->depart();
     const bool arms = is_rdma && (is_program_away || bypass->is_waiting_for_peer());
     wakes = bypass->tend({.will_sleep = arms, .has_tcp_news = is_program_away});

@@ -63,7 +63,13 @@ class TcpSocket final : public Socket {
   Result<std::shared_ptr<BypassEnd>> attach(std::unique_ptr<bypass::Link> link,
                                             std::shared_ptr<sockets::Watcher> tender);
   enum class Tended : std::uint8_t { kOpen, kAwaitsPeer, kOver };
-  Tended tend(BypassEnd& end, bool is_program_away, bool departs, bool gives_up);
+  struct Orders {
+    bool is_program_away;
+    bool takes_detour;
+    bool departs;
+    bool gives_up;
+  };
+  Tended tend(BypassEnd& end, const Orders& orders);
   void destroy_link(BypassEnd& end);
 
   [[nodiscard]] Side side() const override { return side_; }
