@@ -23,6 +23,9 @@ import os, socket, sys, time
 value, clients = os.urandom(1500000), []
 for _ in range(100):
     clients.append(socket.create_connection(sys.argv[1:]))
+    clients[-1].sendall(b"PING\r\n")  # Its bypass opens meanwhile.
+    assert clients[-1].recv(7, socket.MSG_WAITALL) == b"+PONG\r\n"
+    time.sleep(0.1)
     clients[-1].sendall(b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$%d\r\n%s\r\n" % (len(value), value))
     assert clients[-1].recv(5, socket.MSG_WAITALL) == b"+OK\r\n"
 time.sleep(4)

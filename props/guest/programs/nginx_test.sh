@@ -24,6 +24,7 @@ http {
   client_max_body_size 0;
   client_body_temp_path site/body;
   proxy_temp_path site/proxy;
+  proxy_max_temp_file_size 0;
   fastcgi_temp_path site/fastcgi;
   scgi_temp_path site/scgi;
   uwsgi_temp_path site/uwsgi;
