@@ -22,7 +22,7 @@ public class Echo {
 
     var reader = new Thread(() -> {
       try (var file = FileChannel.open(Path.of("sent"))) {
-        for (long at = 0; at < file.size();) at += file.transferTo(at, file.size() - at, client);
+        for (long at = 0; at < file.size();) at += file.transferTo(at, 1 << 16, client);
         client.read(ByteBuffer.allocate(1));
       } catch (Exception error) {
         System.out.println(error.getClass().getSimpleName());

@@ -12,11 +12,11 @@ begin "a value of 5 MB"
 server=$!
 await_server
 random_file value 5000000
-# The first goes by TCP, in one call that blocks.
-expect $'OK\nOK\nOK' redis -r 3 -i 0.5 -x SET large <value
+# One call that blocks stays on the path that it began on, so the first go by TCP.
+expect "$(printf 'OK\n%.0s' {1..8})" redis -r 8 -i 0.2 -x SET large <value
 redis --raw GET large | head -c -1 >returned
 same_bytes value returned
-went_by_bypass 20000000
+went_by_bypass 45000000
 
 echo "        20 clients increment one counter"
 "${run[@]}" redis-benchmark -h "$host" -p "$port" -c 20 -n 2000 -q INCR counter >/dev/null
