@@ -70,10 +70,10 @@ status_total() {
   awk -v name="$1:" '$1 == name { sum += $2 } END { print sum }' /proc/{"${pids[0]}","${pids[1]}"}/status
 }
 descriptors() { find /proc/{"${pids[0]}","${pids[1]}"}/fd -type l "$@" 2>/dev/null | wc -l; }
-rdma_objects() { [[ $transport == shm ]] || rdma resource show | cut -d' ' -f3- | xargs; }
+rdma_objects() { [[ $transport == shm ]] || rdma resource show | grep -oE '(pd|cq|qp|cm_id|mr) [0-9]+' | xargs; }
 mappings() { cat /proc/{"${pids[0]}","${pids[1]}"}/maps | grep -cE 'memfd|infiniband'; }
 holdings() {
-  echo "descriptors $(descriptors ! -lname '*eventfd*') threads $(status_total Threads)" \
+  echo "descriptors $(descriptors ! -lname '*eventfd*' ! -lname '*infiniband*') threads $(status_total Threads)" \
     "pinned $(status_total VmPin) mappings $(mappings) $(rdma_objects)"
 }
 
@@ -105,6 +105,8 @@ rest() {
   printf '%5d s: %d connections, %d broken, %d kills, %d forks, %d reloads;' \
     "$SECONDS" "$completed" "$broken" "$kills" "$forks" "$reloads"
   echo " heap $heap KiB, resident $resident KiB, $events eventfds"
+  # librdmacm never closes a device that it has used, which leaves two descriptors in each node.
+  (($(descriptors -lname '*infiniband*') <= 4)) || fail "RDMA descriptors leak"
   ((events <= ${first_events:=$events} + event_slack)) || fail "eventfds leak"
   ((heap <= ${first_heap:=$heap} + heap_slack_kib)) || fail "the heap grows"
   ((resident <= ${first_resident:=$resident} + resident_slack_kib)) || fail "resident memory grows"

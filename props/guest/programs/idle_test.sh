@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A process with no busy connection has no thread of Weir's, no device and no descriptor more.
+# A process whose connection was never busy has no thread of Weir's and no device. One whose connection
+# has fallen quiet gives back its threads, pinned memory, mappings and descriptors.
 # shellcheck source=props/guest/programs.sh
 source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh"
 
@@ -11,7 +12,14 @@ holdings() {
     grep -E 'infiniband|memfd' "/proc/$pid/maps" || true
   done
 }
-is_at_rest() { [[ $(holdings) == "$at_first" ]]; }
+# librdmacm never closes a device that it has used, which leaves two descriptors in each process.
+is_at_rest() {
+  local gained
+  gained=$(diff <(echo "$at_first") <(holdings) | grep '^[<>]' | sort | uniq -c | xargs) || true
+  [[ $gained == "$librdmacms" ]]
+}
+librdmacms=
+[[ $transport == shm ]] || librdmacms='2 > /dev/infiniband/uverbs0 2 > anon_inode:[infinibandevent]'
 
 begin "a quiet connection"
 mkfifo input
@@ -26,11 +34,11 @@ eventually 60 test -s first
 at_first=$(holdings)
 [[ $(grep -cP '^Threads:\t1$' <<<"$at_first") == 2 && $at_first != *infiniband* ]] || fail "$at_first"
 
-bypasses() { grep -c "is open: $transport" "$WEIR_LOG" || true; }
+bypasses() { grep -c "$host:$port is open: $transport" "$WEIR_LOG" || true; }
 push() { head -c 2000000 /dev/zero >&3 && (($(bypasses) >= $1)); }
 for round in 1 2; do
   echo "        it gets busy, and falls quiet again"
-  eventually 60 push $((2 * round))
+  eventually 60 push "$round"
   ! is_at_rest || fail "a bypass does not show"
   (eventually 30 is_at_rest) || fail "$(diff <(echo "$at_first") <(holdings))"
 done
