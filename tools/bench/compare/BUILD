@@ -5,6 +5,7 @@ weir_binary(
     name = "compare",
     testonly = True,
     srcs = [
+        "api.cc",
         "local.cc",
         "main.cc",
         "native.cc",
@@ -12,11 +13,14 @@ weir_binary(
         "simulated.cc",
         "sockets.cc",
         "wake_up.cc",
+        "workloads.cc",
+        "workloads.h",
     ],
     copts = UNOPTIMISED,
     linkopts = ["-pthread"],
     deps = [
         "//backends/linux:child",
+        "//tools/bazel:fmt",
         "//tools/bench/harness:report",
         "//tools/model/plot",
     ],

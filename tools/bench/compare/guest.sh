@@ -11,9 +11,11 @@ if [[ $1 == rstream ]]; then
 else
   cp "$built"/{bench/contenders/posix,preload/libweir-preload.so} .
   cp -L "$WEIR_CACHE"/servers/usr/bin/redis-{server,cli,benchmark} .
+  export WEIR_KEY_FILE=$PWD/key
+  (umask 077 && head -c 32 /dev/urandom >"$WEIR_KEY_FILE")
 fi
 
-# An emulated machine can stall for longer than a client would try RDMA.
+# An emulated machine can stall for longer than one attempt to open a bypass may take.
 export PATH=$PWD:$PATH WEIR_CONNECT_TIMEOUT=30s
 # QEMU emulates `rep movsb` a byte at a time, which would make every contender's copies seven times
 # slower than the rest of its code.

@@ -33,14 +33,14 @@ int main(int argc, char** argv) try {
   app.add_option("place", place)
       ->required()
       ->check(CLI::IsMember(
-          {"local", "native", "instructions", "guest", "rstream", "sim", "adapters"}));
+          {"local", "api", "native", "instructions", "guest", "rstream", "sim", "adapters"}));
   auto* const json = app.add_flag("--json", wants_json);
   app.add_flag("--plot", wants_plot)->excludes(json);
   app.add_flag("--quick", plan.is_quick);
   app.add_option("--rounds", plan.rounds)->check(CLI::Range(1, 999));
   app.add_option("--address", plan.address)->check(CLI::ValidIPV4);
   app.add_option("--remote", remote);
-  app.add_option("--only", plan.only)->delimiter(',')->check(CLI::IsMember(kNativeContenders));
+  app.add_option("--only", plan.only)->delimiter(',');
   app.add_option("--programs", plan.programs)->required();
   app.add_option("--weir-preload", plan.weir_preload)->required();
   app.add_option("--rsockets-preload", plan.rsockets_preload);
@@ -48,10 +48,14 @@ int main(int argc, char** argv) try {
 
   plan.remote = words_of(remote);
   if (plan.rounds == 0)
-    plan.rounds = plan.is_quick ? 1 : place == "native" || place == "local" ? 9 : 5;
+    plan.rounds = plan.is_quick ? 1 : place == "native" || place == "api" ? 9 : 5;
   if (wants_plot && place != "native") throw std::invalid_argument("only native has a --plot");
-  if (!plan.only.empty() && place != "instructions")
-    throw std::invalid_argument("only instructions has --only");
+  if (!plan.only.empty() && place != "instructions" && place != "local")
+    throw std::invalid_argument("only local and instructions have --only");
+  for (const std::string& name : plan.only) {
+    const std::string mistake = place == "local" ? "" : CLI::IsMember(kNativeContenders)(name);
+    if (!mistake.empty()) throw std::invalid_argument("--only: " + mistake);
+  }
   if (place == "adapters" && (plan.address.empty() || plan.remote.empty())) {
     throw std::invalid_argument("adapters needs --address and --remote; see tools/compare --help");
   }
@@ -59,6 +63,7 @@ int main(int argc, char** argv) try {
 
   Report report;
   if (place == "local") report = compare_local(plan);
+  if (place == "api") report = compare_api(plan);
   if (place == "native") report = compare_native(plan);
   if (place == "instructions") report = count_instructions(plan);
   if (place == "rstream") report = compare_rstream(plan);

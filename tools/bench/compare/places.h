@@ -18,12 +18,13 @@ struct Plan {
   std::string programs;  // The folder of the contenders.
   int rounds = 0;
   bool is_quick = false;
-  std::vector<std::string> only;  // For count_instructions(): these contenders, or else all.
+  std::vector<std::string> only;  // Rows of compare_local(), or contenders of count_instructions().
+
+  std::string weir_preload;
 
   // For compare_sockets() and compare_rstream().
   std::string address;  // The servers'.
   os::Command remote;   // Runs a command on their host. Empty if that is this one.
-  std::string weir_preload;
   std::string rsockets_preload = "/usr/lib/x86_64-linux-gnu/rsocket/librspreload.so";
 
   [[nodiscard]] std::uint32_t count(std::uint32_t full) const {
@@ -43,6 +44,16 @@ inline double number_after(const std::string& label, const std::string& printed)
   return std::stod(printed.substr(at + label.size()));
 }
 
+// All that Redis has sent and received, from what INFO STATS printed.
+inline double redis_bytes(const std::string& stats) {
+  return number_after("total_net_input_bytes:", stats) +
+         number_after("total_net_output_bytes:", stats);
+}
+
+// Asks until a server is up.
+void await_answer(const os::Command& question, const std::string& answer);
+
+Report compare_api(const Plan& plan);
 Report compare_local(const Plan& plan);
 Report compare_native(const Plan& plan);
 Report count_instructions(const Plan& plan);

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "tools/bench/compare/places.h"
+#include "tools/bench/harness/bypass_log.h"
 
 namespace weir::bench {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::uint32_t kBulkBytes = 1 << 20;
 struct Carrier {
   std::string name;
   Command prefix;
-  bool is_rdma;
+  enum class Path : std::uint8_t { kTcp, kBypass, kDirect } path;
 };
 
 // The far end of ssh hands its command to a shell, whatever this end does.
@@ -36,32 +37,24 @@ std::string for_remote_shell(const Command& command) {
 
 Command with_time_limit(const Command& command) { return Command{"timeout", "300"} + command; }
 
-// Asks until a server is up.
-void await_answer(const Command& question, const std::string& answer) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
-  while (Program(question).wait().out.find(answer) == std::string::npos) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      throw std::runtime_error(fmt::format("a server did not start: '{}' never printed '{}'",
-                                           fmt::join(question, " "), answer));
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
-  }
-}
-
 // Runs a server and its client, on a new port each time.
 class Hosts {
  public:
   explicit Hosts(const Plan& plan) : plan_(plan) {}
 
   Figures run_trials(const Carrier& carrier, const std::vector<Trial>& trials) {
-    Command arguments{plan_.address, next_port()};
-    for (const Trial& trial : trials) arguments.push_back(trial.text());
-    const std::string program = plan_.programs + "/posix";
-    Program follower(on_server(carrier.prefix + Command{program, "follow"} + arguments), kShown);
-    follower.await_output();
-    const std::string printed = run_client(carrier, Command{program, "lead"} + arguments);
-    follower.finish();
-    return parse_figures(printed);
+    if (carrier.path != Carrier::Path::kBypass) return run_posix(carrier, trials);
+    Figures all;
+    for (Trial trial : trials) {
+      // A trial is too short to wait for its bypass, which under emulation is slow to open.
+      trial.chatter_ms = 2000;
+      const BypassLog log;
+      Figures figures = run_posix(carrier, {trial}, {log.variable()});
+      const bool is_busy = trial.kind != Kind::kConnect;
+      figures[trial.name + "_share"] = share_of(log, figures.at(trial.name + "_bytes"), is_busy);
+      all.merge(figures);
+    }
+    return all;
   }
 
   // `output` is what perftest is to print: latency, bandwidth or message_rate. Its ends meet by
@@ -91,12 +84,23 @@ class Hosts {
     const Command ask = with_time_limit(Command{"redis-cli"} + where);
     await_answer(ask + Command{"ping"}, "PONG");
 
+    const auto bytes_so_far = [&] {
+      return redis_bytes(os::output_of(ask + Command{"info", "stats"}));
+    };
+    const bool has_bypass = carrier.path == Carrier::Path::kBypass;
     Figures figures;
     for (const std::string clients : {"1", "16"}) {
-      const Command gets{"--csv", "-t", "get", "-c", clients, "-n", to_string(plan_.count(3000))};
+      const BypassLog log;
+      const double before = bytes_so_far();
+      // Not fewer for a quick run, as each client must have the time to open its bypass.
+      const Command gets{
+          "--csv", "-t", "get", "-c", clients, "-n", plan_.remote.empty() ? "20000" : "1000000"};
+      const Command benchmark = (has_bypass ? Command{log.variable()} : Command{}) +
+                                Command{"redis-benchmark"} + where + gets;
       // Its second line is "GET","REQUESTS A SECOND", and more.
-      figures["redis_" + clients] = number_after(
-          R"("GET",")", run_client(carrier, Command{"redis-benchmark"} + where + gets));
+      figures["redis_" + clients] = number_after(R"("GET",")", run_client(carrier, benchmark));
+      if (has_bypass)
+        figures["redis_" + clients + "_share"] = share_of(log, bytes_so_far() - before, true);
     }
     os::output_of(ask + Command{"shutdown", "nosave"});
     server.finish();
@@ -132,6 +136,27 @@ class Hosts {
     return plan_.remote + Command{for_remote_shell(with_time_limit(command))};
   }
 
+  Figures run_posix(const Carrier& carrier, const std::vector<Trial>& trials,
+                    const Command& variables = {}) {
+    Command arguments{plan_.address, next_port()};
+    for (const Trial& trial : trials) arguments.push_back(trial.text());
+    const std::string program = plan_.programs + "/posix";
+    Program follower(on_server(carrier.prefix + Command{program, "follow"} + arguments), kShown);
+    follower.await_output();
+    const std::string printed =
+        run_client(carrier, variables + Command{program, "lead"} + arguments);
+    follower.finish();
+    return parse_figures(printed);
+  }
+
+  static double share_of(const BypassLog& log, double bytes, bool is_busy) {
+    if (is_busy && log.bypassed_bytes() == 0) {
+      throw std::runtime_error("no byte took a bypass; run 'weir doctor' on both hosts\n" +
+                               log.text());
+    }
+    return log.bypassed_bytes() / bytes;
+  }
+
   // For programs that use RDMA by themselves. Returns what the client printed.
   [[nodiscard]] std::string run_listener(const Command& server, const Command& client) const {
     Program listener(on_server(server), kShown);
@@ -150,7 +175,7 @@ class Hosts {
     };
     const auto before = tcp_sockets();
     std::string printed = os::output_of(with_time_limit(carrier.prefix + command));
-    if (carrier.is_rdma && tcp_sockets() > before) {
+    if (carrier.path == Carrier::Path::kDirect && tcp_sockets() > before) {
       throw std::runtime_error(carrier.name + " went by TCP; run 'weir doctor' on both hosts");
     }
     return printed;
@@ -161,6 +186,17 @@ class Hosts {
 };
 
 }  // namespace
+
+void await_answer(const Command& question, const std::string& answer) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
+  while (Program(question).wait().out.find(answer) == std::string::npos) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw std::runtime_error(fmt::format("a server did not start: '{}' never printed '{}'",
+                                           fmt::join(question, " "), answer));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
 
 Report compare_rstream(const Plan& plan) {
   Hosts hosts(plan);
@@ -183,10 +219,13 @@ Report compare_rstream(const Plan& plan) {
 }
 
 Report compare_sockets(const Plan& plan, const std::string& label) {
-  const Carrier weir{
-      kWeir, {"env", "WEIR_REQUIRE_RDMA=1", "LD_PRELOAD=" + plan.weir_preload}, true};
-  const Carrier rsockets{"rsockets", {"env", "LD_PRELOAD=" + plan.rsockets_preload}, true};
-  const Carrier tcp{"tcp", {}, false};
+  using Path = Carrier::Path;
+  const Command preloaded{"env", "LD_PRELOAD=" + plan.weir_preload};
+  // Left to choose, two ends on one host would take shared memory.
+  const Carrier weir{kWeir, preloaded + Command{"WEIR_TRANSPORTS=rdma"}, Path::kBypass};
+  const Carrier direct{"direct", preloaded + Command{"WEIR_REQUIRE_RDMA=1"}, Path::kDirect};
+  const Carrier rsockets{"rsockets", {"env", "LD_PRELOAD=" + plan.rsockets_preload}, Path::kDirect};
+  const Carrier tcp{"tcp", {}, Path::kTcp};
 
   // An emulated device is a hundred times slower than a real one.
   const bool is_one_host = plan.remote.empty();
@@ -194,8 +233,7 @@ Report compare_sockets(const Plan& plan, const std::string& label) {
   std::vector<Trial> trials{{"rate_64", Kind::kStream, 64, 64, count(1000), true},
                             {"round_trip_64", Kind::kRoundTrip, 64, 1, count(5000)},
                             {"waiting_round_trip_64", Kind::kRoundTrip, 64, 1, count(2000), true},
-                            {"bulk", Kind::kStream, kBulkBytes, 1, count(40), true},
-                            {"connections", Kind::kConnect, 4, 1, plan.count(60)}};
+                            {"bulk", Kind::kStream, kBulkBytes, 1, count(40), true}};
   if (is_one_host) {  // These need one clock.
     trials.push_back({"tail_10", Kind::kTail, 64, 10, plan.count(30)});
     trials.push_back({"tail_1000", Kind::kTail, 64, 1000, plan.count(15)});
@@ -203,7 +241,11 @@ Report compare_sockets(const Plan& plan, const std::string& label) {
 
   Hosts hosts(plan);
   const auto program = [&](const Carrier& carrier) {
-    return Contender{carrier.name, [&] { return hosts.run_trials(carrier, trials); }};
+    // A queue pair takes twenty times as long to make as a TCP connection.
+    std::vector<Trial> own = trials;
+    own.push_back({"connections", Kind::kConnect, 4, 1,
+                   plan.count(carrier.path == Path::kDirect ? 60 : 2000)});
+    return Contender{carrier.name, [&, own] { return hosts.run_trials(carrier, own); }};
   };
   const auto floor = [&] {
     Figures figures = measure_wake_up("wake_up");
@@ -213,26 +255,36 @@ Report compare_sockets(const Plan& plan, const std::string& label) {
     return figures;
   };
   Section plain{"One POSIX program, with TCP_NODELAY",
-                {"rsockets", "floor"},
+                {"rsockets", "tcp", "floor"},
                 {{"rate_64", "64-byte messages, thousand/s", 1e-3},
                  {"round_trip_64_p50", "64-byte round trip, spinning, p50 us", 1e-3, 1},
                  {"round_trip_64_p99", "p99 us", 1e-3, 1},
                  {"waiting_round_trip_64_p50", "with calls that wait, p50 us", 1e-3, 1},
                  {"bulk", "1 MiB messages, MiB/s", 1, 1},
-                 {"connections", "connections/s"},
+                 {"connections", "a new connection for each echo, a second"},
                  {"tail_10_p50", "last of 10 messages, p50 us", 1e-3},
                  {"tail_1000_p50", "last of 1,000 messages, p50 us", 1e-3},
                  {"wake_up", "one thread wake-up, p50 us", 1e-3}}};
-  plain.rounds.take(plan.rounds,
-                    {program(weir), program(rsockets), program(tcp), {"floor", floor}});
+  plain.rounds.take(
+      plan.rounds,
+      {program(weir), program(direct), program(rsockets), program(tcp), {"floor", floor}});
 
   // rsockets' preload cannot run Redis.
   Section redis{"redis-benchmark, GET",
                 {"tcp"},
                 {{"redis_1", "1 client, requests/s"}, {"redis_16", "16 clients, requests/s"}}};
-  redis.rounds.take(plan.rounds, {{weir.name, [&] { return hosts.run_redis(weir); }},
-                                  {tcp.name, [&] { return hosts.run_redis(tcp); }}});
-  return {label, {plain, redis}};
+  const auto server = [&](const Carrier& carrier) {
+    return Contender{carrier.name, [&] { return hosts.run_redis(carrier); }};
+  };
+  redis.rounds.take(plan.rounds, {server(weir), server(direct), server(tcp)});
+
+  Section shares{"The POSIX program's bytes that took the bypass, %", {}, {}, plain.rounds};
+  for (const Trial& trial : trials)
+    shares.rows.push_back({trial.name + "_share", trial.name, 100, 1});
+  shares.rows.push_back({"connections_share", "connections", 100, 1});
+  redis.rows.push_back({"redis_1_share", "1 client, % of bytes by the bypass", 100, 1});
+  redis.rows.push_back({"redis_16_share", "16 clients, % of bytes by the bypass", 100, 1});
+  return {label, {plain, shares, redis}};
 }
 
 }  // namespace weir::bench

@@ -1,6 +1,7 @@
 // A program that knows only POSIX sockets, for running under each preload and on TCP.
 // Arguments: follow|lead IPV4_ADDRESS PORT TRIAL...
-// The follower prints an empty line once it listens.
+// The follower prints an empty line once it listens. The leader adds NAME_bytes to each trial's
+// figures: all that it sent and received.
 #include <unistd.h>
 
 #include <functional>
@@ -29,6 +30,28 @@ Figures make_connections(const Open& open, bool leads, const Trial& trial) {
   return {{trial.name, per_second(trial.count, clock.now() - start)}};
 }
 
+// Returns the bytes that it moved.
+std::uint64_t chatter(End& end, bool leads, const Trial& trial) {
+  Clock clock;
+  const Duration until = clock.now() + std::chrono::milliseconds(trial.chatter_ms);
+  std::uint64_t bytes = 0;
+  for (std::byte more{trial.chatter_ms != 0}; more != std::byte{}; bytes += 2) {
+    if (leads) more = std::byte{clock.now() < until};
+    if (leads) send_all(end, {&more, 1});
+    receive_all(end, {&more, 1});
+    if (!leads) send_all(end, {&more, 1});
+  }
+  return bytes;
+}
+
+// In both directions.
+std::uint64_t bytes_in(const Trial& trial) {
+  const std::uint64_t out = messages_in(trial) * trial.bytes;
+  if (trial.kind == Trial::Kind::kStream) return out + 2 * sizeof(Duration);
+  if (trial.kind != Trial::Kind::kTail) return 2 * out;
+  return out + messages_in(trial) / trial.burst * sizeof(Duration);
+}
+
 Figures run(const std::vector<std::string>& arguments) {
   const bool leads = arguments.at(0) == "lead";
   sockaddr_in server =
@@ -41,13 +64,15 @@ Figures run(const std::vector<std::string>& arguments) {
   Figures figures;
   for (const std::string& text : std::span(arguments).subspan(3)) {
     const Trial trial = Trial::parse(text);
+    std::uint64_t bytes = bytes_in(trial);
     if (trial.kind == Trial::Kind::kConnect) {
       figures.merge(make_connections(open, leads, trial));
-    } else if (SocketEnd end(open(), trial.waits); leads) {
-      figures.merge(lead(end, clock, trial));
     } else {
-      follow(end, clock, trial);
+      SocketEnd end(open(), trial.waits);
+      bytes += chatter(end, leads, trial);
+      leads ? figures.merge(lead(end, clock, trial)) : follow(end, clock, trial);
     }
+    figures[trial.name + "_bytes"] = static_cast<double>(bytes);
   }
   return figures;
 }

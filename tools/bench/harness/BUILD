@@ -48,8 +48,14 @@ weir_library(
 
 weir_library(
     name = "report",
-    srcs = ["report.cc"],
-    hdrs = ["report.h"],
+    srcs = [
+        "bypass_log.cc",
+        "report.cc",
+    ],
+    hdrs = [
+        "bypass_log.h",
+        "report.h",
+    ],
     copts = UNOPTIMISED,
     deps = [":harness"],
 )
@@ -57,6 +63,7 @@ weir_library(
 weir_test(
     name = "harness_test",
     srcs = [
+        "bypass_log_test.cc",
         "report_test.cc",
         "weir_bench_test.cc",
         "workloads_test.cc",

@@ -43,16 +43,25 @@ class Bursts {
   std::vector<std::byte> table_;
 };
 
-// Calls pass(bursts, check) twice, and returns what the second gives. The first checks every byte,
-// and warms caches and buffers. Its length does not follow the trial's count, so the difference
-// between two counts is the timed pass's alone.
-template <typename Pass>
-auto in_two_passes(const Trial& trial, Pass pass) {
+// A trial's first pass checks every byte, and warms caches and buffers. Its length does not follow
+// the trial's count, so the difference between two counts is the timed pass's alone.
+inline std::uint64_t untimed_bursts(const Trial& trial) {
   constexpr std::uint64_t kWarmingBytes = 8 << 20;
   constexpr std::uint64_t kWarmingMessages = 2048;
   const std::uint64_t messages = std::min(kWarmingBytes / trial.bytes, kWarmingMessages);
-  const std::uint64_t bursts = trial.kind == Trial::Kind::kTail ? 2 : messages / trial.burst + 1;
-  pass(bursts, Check::kEveryByte);
+  if (trial.kind == Trial::Kind::kConnect) return 0;
+  return trial.kind == Trial::Kind::kTail ? 2 : messages / trial.burst + 1;
+}
+
+// That the leader sends, in both passes.
+inline std::uint64_t messages_in(const Trial& trial) {
+  return (untimed_bursts(trial) + trial.count) * trial.burst;
+}
+
+// Calls pass(bursts, check) twice, and returns what the second gives.
+template <typename Pass>
+auto in_two_passes(const Trial& trial, Pass pass) {
+  pass(untimed_bursts(trial), Check::kEveryByte);
   return pass(std::uint64_t{trial.count}, Check::kEndsOfLarge);
 }
 

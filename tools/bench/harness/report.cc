@@ -44,19 +44,31 @@ std::string as_markdown(std::vector<Line> lines) {
   return text;
 }
 
+// Those that have a figure in one of its rows.
+Line contenders_in(const Section& section) {
+  Line contenders = section.rounds.contenders();
+  std::erase_if(contenders, [&](const std::string& contender) {
+    return std::ranges::none_of(section.rows, [&](const Row& row) {
+      return section.rounds.spread(contender, row.figure).has_value();
+    });
+  });
+  return contenders;
+}
+
 std::string as_text(const Section& section) {
   Line header{""};
-  for (const std::string& contender : section.rounds.contenders()) header.push_back(contender);
+  const Line contenders = contenders_in(section);
+  for (const std::string& contender : contenders) header.push_back(contender);
   for (const std::string& peer : section.peers) header.push_back("weir / " + peer);
   std::vector<Line> lines{header};
   for (const Row& row : section.rows) {
     Line& line = lines.emplace_back(1, row.label);
-    for (const std::string& contender : section.rounds.contenders()) {
+    for (const std::string& contender : contenders) {
       line.push_back(cell(section.rounds.spread(contender, row.figure), row));
     }
     for (const std::string& peer : section.peers) {
       const std::optional<double> ratio = ratio_of(section, peer, row.figure);
-      line.push_back(ratio ? fmt::format("{:.2f}", *ratio) : "");
+      line.push_back(ratio ? fmt::format("{:.{}f}", *ratio, *ratio < 0.1 ? 3 : 2) : "");
     }
   }
   return section.title + "\n\n" + as_markdown(std::move(lines));
@@ -75,7 +87,9 @@ void add_ratios(nlohmann::ordered_json& json, const Section& section) {
 
 std::string as_text(const Report& report) {
   std::string text = report.label + ". Median (least to most) of the rounds.\n";
-  for (const Section& section : report.sections) text += "\n" + as_text(section);
+  for (const Section& section : report.sections) {
+    if (!section.rows.empty()) text += "\n" + as_text(section);
+  }
   return text;
 }
 

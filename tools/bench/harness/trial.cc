@@ -8,15 +8,16 @@
 namespace weir::bench {
 
 std::string Trial::text() const {
-  return fmt::format("{} {} {} {} {} {:d}", name, static_cast<int>(kind), bytes, burst, count,
-                     waits);
+  return fmt::format("{} {} {} {} {} {:d} {}", name, static_cast<int>(kind), bytes, burst, count,
+                     waits, chatter_ms);
 }
 
 Trial Trial::parse(const std::string& text) {
   Trial trial;
   int kind = 0;
   std::istringstream words(text);
-  if (!(words >> trial.name >> kind >> trial.bytes >> trial.burst >> trial.count >> trial.waits)) {
+  if (!(words >> trial.name >> kind >> trial.bytes >> trial.burst >> trial.count >> trial.waits >>
+        trial.chatter_ms)) {
     throw std::invalid_argument("'" + text + "' is no trial; let tools/compare run this program");
   }
   trial.kind = static_cast<Kind>(kind);

@@ -19,10 +19,11 @@ struct Trial {
 
   std::string name;
   Kind kind = Kind::kStream;
-  std::uint32_t bytes = 0;  // Of a message.
-  std::uint32_t burst = 1;  // Messages.
-  std::uint32_t count = 0;  // Bursts.
-  bool waits = false;       // Otherwise both ends spin on calls that do not wait.
+  std::uint32_t bytes = 0;       // Of a message.
+  std::uint32_t burst = 1;       // Messages.
+  std::uint32_t count = 0;       // Bursts.
+  bool waits = false;            // Otherwise both ends spin on calls that do not wait.
+  std::uint32_t chatter_ms = 0;  // Single bytes go to and fro first, while a bypass opens.
 
   // As one word of a command line.
   [[nodiscard]] std::string text() const;

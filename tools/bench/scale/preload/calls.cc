@@ -25,14 +25,14 @@ struct Connection {
   int server = MUST(accept(listener, nullptr, nullptr));
 };
 
-void call_on_sockets(const Connection& connection) {
-  constexpr int kMessages = 20'000;
+// callgrind clears its counts whenever this is entered.
+[[gnu::noipa]] void exchange(const Connection& connection, int messages) {
   const int set = MUST(epoll_create1(0));
   watch(set, connection.server);
   std::array<char, 64> message{};
   std::array<epoll_event, 16> events{};
   pollfd entry{connection.server, POLLIN, 0};
-  for (int i = 0; i < kMessages / 2; ++i) {
+  for (int i = 0; i < messages / 2; ++i) {
     MUST(send(connection.client, message.data(), message.size(), 0));
     MUST(poll(&entry, 1, -1));
     MUST(epoll_wait(set, events.data(), events.size(), -1));
@@ -40,6 +40,16 @@ void call_on_sockets(const Connection& connection) {
     MUST(send(connection.server, message.data(), message.size(), 0));
     MUST(recv(connection.client, message.data(), message.size(), 0));
   }
+  close(set);
+}
+
+void call_on_sockets(const Connection& connection) {
+  // The connection becomes busy, its bypass has the time to open, and both directions move to it.
+  for (int i = 0; i < 10; ++i) {
+    exchange(connection, 200);
+    usleep(100'000);
+  }
+  exchange(connection, 20'000);
 }
 
 // Short batches take turns, so that both ways meet the same machine.
