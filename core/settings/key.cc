@@ -30,8 +30,8 @@ consteval Error refusal(const char (&message)[kSize]) {  // NOLINT(modernize-avo
 }
 
 constexpr Error kNoKey = refusal("no key; make one with 'weir key', and copy it to the other host");
-constexpr Error kDeclined =
-    refusal("no key: WEIR_KEY_FILE is 'none', or the key file is bad; check with 'weir doctor'");
+constexpr Error kDeclined = refusal(
+    "no key: WEIR_KEY_FILE is 'none', or the key file was bad at the start; give a good key file");
 constexpr Error kAbsent = refusal("no such key file; check the path, or make one with 'weir key'");
 constexpr Error kForbidden =
     refusal("this user may not read the key file; give it to a group of the user's, with mode 640");
@@ -138,6 +138,11 @@ std::string user_key_file(const Environment& environment) {
   return home.empty() ? "" : home + "/.config/weir/key";
 }
 
+std::string named_key_file(const std::string& name, const Environment& environment) {
+  const std::string home = folder_in("HOME", environment);
+  return name.starts_with("~/") && !home.empty() ? home + name.substr(1) : name;
+}
+
 std::string KeyFile::complaint() const {
   return as_one_line(fmt::format("{}: {} (no bypass by RDMA)", path, secret.error().message()));
 }
@@ -146,9 +151,7 @@ KeyFile find_key(const std::string& chosen, const Environment& environment,
                  const char* system_file) {
   if (chosen == Settings::kNoKeyFile) return {"", kDeclined};
   if (!chosen.empty()) {
-    // No shell expands the tilde in --key-file=~/key, or in a file of variables.
-    const std::string path =
-        chosen.starts_with("~/") ? folder_in("HOME", environment) + chosen.substr(1) : chosen;
+    const std::string path = named_key_file(chosen, environment);
     return {path, read_key(path)};
   }
 

@@ -23,6 +23,9 @@ Result<std::string> parse_key(std::string_view contents);
 // weir/key in the user's configuration folder. Empty if the environment names no such folder.
 std::string user_key_file(const Environment& environment);
 
+// No shell expands the tilde in --key-file=~/key, or in a file of variables. This does.
+std::string named_key_file(const std::string& name, const Environment& environment);
+
 struct KeyFile {
   std::string path;  // Empty if this user simply has no key, which is no mistake.
   Result<std::string> secret;

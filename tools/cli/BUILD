@@ -48,6 +48,7 @@ weir_library(
         ":command",
         ":doctor",
         ":files",
+        ":key",
         ":progress_bar",
         ":records",
         ":reports",
@@ -149,6 +150,17 @@ weir_library(
 )
 
 weir_library(
+    name = "key",
+    srcs = ["key.cc"],
+    hdrs = ["key.h"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":files",
+        "//core/settings",
+    ],
+)
+
+weir_library(
     name = "stat",
     srcs = ["stat.cc"],
     hdrs = ["stat.h"],
@@ -173,8 +185,12 @@ weir_library(
     deps = [
         ":run",
         "//backends/linux:locked_memory",
+        "//backends/linux:runtime",
+        "//backends/linux/status",
+        "//backends/shm:local_finder",
         "//backends/verbs",
         "//backends/verbs:handles",
+        "//core/bypass",
         "//core/settings",
         "//core/settings:units",
         "//props/pattern",

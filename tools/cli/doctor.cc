@@ -130,6 +130,32 @@ Finding judge_loopback(const Status& transfer) {
                       units::format_size(Survey::kTransferBytes))};
 }
 
+Finding judge_local_bypass(const Survey& survey) {
+  if (!survey.allows_shared_memory_bypass) {
+    return {Verdict::kWarning, "bypass", "the settings allow none through shared memory",
+            "unset WEIR_BYPASS and WEIR_TRANSPORTS, unless that is meant"};
+  }
+  if (!survey.local_bypass) {
+    return from_message(Verdict::kWarning, "bypass",
+                        "none opens on this host: ", survey.local_bypass.error().message());
+  }
+  return {Verdict::kOk, "bypass", "one opened through shared memory, beside a TCP connection"};
+}
+
+// Direct mode needs no key, so the lack of one is only a warning.
+Finding judge_key(const Survey& survey) {
+  if (!survey.allows_rdma_bypass) {
+    return {Verdict::kWarning, "key", "not used, as the settings allow no bypass by RDMA",
+            "unset WEIR_BYPASS and WEIR_TRANSPORTS, unless that is meant"};
+  }
+  if (survey.key) return {Verdict::kOk, "key", survey.key_file + "; other hosts need the same one"};
+  Finding finding =
+      from_message(Verdict::kWarning, "key", survey.key_file.empty() ? "" : survey.key_file + ": ",
+                   survey.key.error().message());
+  finding.text += ", so connections to other hosts stay on TCP";
+  return finding;
+}
+
 Finding judge_locked_memory(std::optional<std::uint64_t> limit) {
   if (!limit) return {Verdict::kOk, "locked memory", "no limit"};
   const std::string text = "limited to " + units::format_size(*limit) + " a process";
@@ -154,8 +180,7 @@ Diagnosis diagnose(const Survey& survey) {
   Findings findings;
   if (survey.devices.empty()) {
     findings.push_back({Verdict::kProblem, "device",
-                        "no RDMA device found, so Weir serves loopback alone, and programs under "
-                        "'weir run' use TCP",
+                        "no RDMA device found, so Weir speeds up only connections within this host",
                         "load the adapter's driver; or, to try RDMA without one, run 'modprobe "
                         "rdma_rxe' and 'rdma link add rxe0 type rxe netdev INTERFACE'"});
   } else {
@@ -180,6 +205,8 @@ Diagnosis diagnose(const Survey& survey) {
   }
 
   findings.push_back(judge_loopback(survey.loopback_transfer));
+  findings.push_back(judge_local_bypass(survey));
+  findings.push_back(judge_key(survey));
   findings.push_back(judge_locked_memory(survey.locked_memory_limit));
   findings.push_back(survey.preload_library
                          ? Finding{Verdict::kOk, "preload", *survey.preload_library}

@@ -15,7 +15,8 @@ constexpr const char* kExamples =
   weir bench --backend sim             Measure latency, message rate and throughput
   weir fuzz --seconds 60               Hunt for protocol faults on an adversarial adapter
   weir doctor                          Check that this host can use RDMA
-  weir run -- redis-server             Put an unmodified program on RDMA
+  weir key                             Make the key that hosts share for RDMA
+  weir run -- redis-server             Speed up an unmodified program's busy connections
 
 'weir SUBCOMMAND --help' tells more.)";
 
@@ -45,6 +46,7 @@ void declare(Command weir) {
   add_fuzz(weir);
   add_replay(weir);
   add_run(weir);
+  add_key(weir);
   add_stat(weir);
   add_doctor(weir);
 }

@@ -1,6 +1,7 @@
-// weir run, weir stat and weir doctor. The guest's jobs try them with a device.
+// weir run, weir key, weir stat and weir doctor. The guest's jobs try them with a device.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <netinet/tcp.h>
 
 #include <filesystem>
 
@@ -60,6 +61,14 @@ TEST_F(Command, RunTurnsEachFlagIntoItsVariable) {
             "WEIR_ONLY=1,2-3\nWEIR_POST_SEND=1\nWEIR_RCVBUF=1M\nWEIR_RELAXED_ORDERING=1\nWEIR_"
             "REQUIRE_RDMA=1\nWEIR_RQ=17\nWEIR_SNDBUF=64k\n"
             "WEIR_SQ=16\nWEIR_TOS=0x68\n");
+}
+
+TEST_F(Command, RunPassesOnTheChoiceOfBypassOrItsSafeSide) {
+  EXPECT_EQ(succeeds("$WEIR run --bypass eager --transports shm,rdma --key-file none -- "
+                     "printenv WEIR_BYPASS WEIR_TRANSPORTS WEIR_KEY_FILE"),
+            "eager\nshm,rdma\nnone\n");
+  EXPECT_EQ(shell("WEIR_TRANSPORTS=smh $WEIR run -- printenv WEIR_BYPASS").out, "never\n");
+  fails("$WEIR run --bypass often -- echo ran", 2, "give busy, eager or never");
 }
 
 TEST_F(Command, RunKeepsOtherPreloadsAndAddsItsOwnOnce) {
@@ -213,40 +222,135 @@ TEST_F(Command, DoctorWorksWithNoDevice) {
   EXPECT_THAT(shell("$WEIR doctor --json").out, HasSubstr("\"ready\": false"));
 }
 
-std::vector<status::Line> three_sockets() {
+TEST_F(Command, DoctorChecksTheKeyAndTheBypass) {
+  const auto report = [&](const std::string& before) {
+    return shell(before + " HOME=$PWD XDG_CONFIG_HOME= $WEIR doctor").out;
+  };
+  const std::string healthy = report("$WEIR key .config/weir/key >said;");
+  EXPECT_THAT(healthy, ContainsRegex("ok +key +/[^\n]*/.config/weir/key"));
+  EXPECT_THAT(healthy, ContainsRegex("ok +bypass"));
+  EXPECT_THAT(report("WEIR_TRANSPORTS=rdma"), ContainsRegex("warning +bypass +the settings"));
+  EXPECT_THAT(report("chmod 644 .config/weir/key;"),
+              ContainsRegex("warning +key +[^\n]*all users can read[^\n]*\n +To fix: .*chmod"));
+}
+
+using Key = Command;
+
+TEST_F(Key, IsSecretAndIsFoundWhereItIsPut) {
+  const std::string user = "export HOME=$PWD XDG_CONFIG_HOME=; ";
+  EXPECT_THAT(succeeds(user + "umask 0; $WEIR key"), HasSubstr("ssh HOST"));
+  EXPECT_THAT(succeeds("cd .config/weir; ls -A; stat -c %a key; cat key"),
+              MatchesRegex("key\n600\nweir-key-1:[0-9a-f]{64}\n"));
+  EXPECT_EQ(succeeds(user + "$WEIR run -- true 2>&1"), "");
+  succeeds(user + "WEIR_KEY_FILE='~/named' $WEIR key; test -s named; ! cmp named .config/weir/key");
+  EXPECT_THAT(succeeds("$WEIR key -"), MatchesRegex("weir-key-1:[0-9a-f]{64}\n"));
+}
+
+TEST_F(Key, CanBeCopiedAsItSays) {
+  succeeds(R"sh(ssh() { (cd other && sh -c "$2"); }
+                mkdir other; eval "$($WEIR key "it's mine" | grep '^  ssh')"
+                cmp "it's mine" other/.config/weir/key)sh");
+  EXPECT_EQ(succeeds("stat -c %a other/.config/weir/key"), "600\n");
+}
+
+TEST_F(Key, ReplacesAFileOnlyIfTold) {
+  succeeds("mkdir keys; echo old >keys/key; ln -s keys/key link; mkfifo fifo");
+  fails("$WEIR key keys/key", 1, "exists already");
+  fails("$WEIR key link", 1, "--force");
+  EXPECT_EQ(succeeds("ls -A keys; cat link"), "key\nold\n");
+  succeeds("$WEIR key --force link; test -L link; grep weir-key keys/key");
+  EXPECT_EQ(succeeds("ls -A keys; stat -c %a keys/key"), "key\n600\n");
+  for (const std::string path : {"fifo", "keys", "new/"}) {
+    fails("$WEIR key --force " + path, 1, "not a regular file");
+  }
+  fails("$WEIR key link/below", 1, "cannot write");
+  fails("HOME=$PWD XDG_CONFIG_HOME= $WEIR key --force ''", 2, "empty");
+  fails("HOME= XDG_CONFIG_HOME= $WEIR key", 1, "HOME is not set");
+}
+
+TEST_F(Key, ABadOneIsNamedOnceAndTheProgramRunsOn) {
+  const Printed printed =
+      shell("install -m 600 <(echo short) key; $WEIR run --key-file key -- sh -c 'env echo ran'");
+  EXPECT_EQ(printed.out, "ran\n");
+  EXPECT_THAT(printed.err, MatchesRegex("weir: key: the key has under 32[^\n]*\n"));
+}
+
+TEST_F(Key, IsStillFoundAfterTheProgramChangesFolder) {
+  EXPECT_THAT(succeeds(R"($WEIR key mine >said; $WEIR run --key-file mine -- \
+                            env -C / printenv WEIR_KEY_FILE 2>&1)"),
+              MatchesRegex("/[^\n]*/mine\n"));
+}
+
+std::vector<status::Line> some_sockets() {
   using status::Path;
   using status::State;
   const Address here = Address::parse("192.0.2.1:80").value();
   const Address there = Address::parse("192.0.2.2:4000").value();
+  const status::TcpFigures tcp{TCP_ESTABLISHED, true, 1, 2, 3, 4};
   return {{7, "web", {3, State::kListening, Path::kRdmaAndTcp, here}},
           {7, "web", {4, State::kConnected, Path::kRdma, here, there}, 1000, 20, 3, 124, 5, 6},
-          {7, "web\xc3", {5, State::kConnected, Path::kTcp, here, there, "no route"}, 1, 2}};
+          {7,
+           "web",
+           {5, State::kConnected, Path::kSharedMemory, here, there, "", Path::kSharedMemory},
+           500,
+           70,
+           0,
+           0,
+           10,
+           20,
+           tcp},
+          {7,
+           "web\xc3",
+           {6, State::kConnected, Path::kTcp, here, there, "no route", Path::kRdma},
+           30,
+           40,
+           0,
+           0,
+           0,
+           0,
+           tcp}};
 }
 
 TEST(Stat, PrintsATable) {
-  EXPECT_EQ(as_text(three_sockets()),
-            "Program  PID/FD  State      Local         Peer            "
-            "Recv-Q  Send-Q  Received  Sent  Credits  Stalls  Path\n"
-            "web      7/3     listening  192.0.2.1:80  *               "
-            "     -       -         -     -        -       -  rdma+tcp\n"
-            "web      7/4     connected  192.0.2.1:80  192.0.2.2:4000  "
-            "     5       6        20  1000      124       3  rdma\n"
-            "web\xc3     7/5     connected  192.0.2.1:80  192.0.2.2:4000  "
-            "     0       0         2     1        -       -  tcp (no route)\n");
+  EXPECT_EQ(
+      as_text(some_sockets()),
+      "Program  PID/FD  State      Local         Peer            "
+      "Recv-Q  Send-Q  Received  Sent  By-TCP  By-shm  By-RDMA  Credits  Stalls  Path\n"
+      "web      7/3     listening  192.0.2.1:80  *               "
+      "     -       -         -     -       -       -        -        -       -  rdma+tcp\n"
+      "web      7/4     connected  192.0.2.1:80  192.0.2.2:4000  "
+      "     5       6        20  1000       0       0     1020      124       3  rdma\n"
+      "web      7/5     connected  192.0.2.1:80  192.0.2.2:4000  "
+      "    13      24        72   501       3     570        0        -       -  shm\n"
+      "web\xc3     7/6     connected  192.0.2.1:80  192.0.2.2:4000  "
+      "     3       4        42    31       3       0       70        -       -  tcp (no route)\n");
 }
 
 TEST(Stat, ShowsNoFigureThatIsNotKnown) {
-  status::Line line = three_sockets().back();
-  line.has_figures = false;
-  EXPECT_THAT(as_text({line}), ContainsRegex(":4000( +-){6} +tcp"));
+  status::Line line = some_sockets().back();
+  line.tcp.reset();
+  EXPECT_THAT(as_text({line}), ContainsRegex(":4000( +-){5} +0 +70( +-){2} +tcp"));
   EXPECT_THAT(as_json({line}), HasSubstr(R"("bytes_sent": null)"));
 }
 
+TEST(Stat, TakesTheStateOfTcpFromTheKernel) {
+  status::Line line = some_sockets().back();
+  for (const auto& [state, name] :
+       {std::pair{TCP_SYN_SENT, " connecting "}, std::pair{TCP_CLOSE_WAIT, " closing "},
+        std::pair{TCP_CLOSE, " closed "}}) {
+    line.tcp = {.state = static_cast<std::uint8_t>(state)};
+    EXPECT_THAT(as_text({line}), HasSubstr(name));
+  }
+}
+
 TEST(Stat, PrintsJson) {
-  const std::string json = as_json(three_sockets());
-  for (const char* part : {R"("version": 1)", R"("path": "rdma+tcp")", R"("bytes_sent": 1000)",
-                           R"("bytes_received": 20)", R"("credit_stalls": 3)", R"("credits": 124)",
-                           R"("credits": null)", R"("reason": "no route")"}) {
+  std::string json = as_json(some_sockets());
+  std::erase_if(json, [](char c) { return c == ' ' || c == '\n'; });
+  for (const char* part :
+       {R"("version":1)", R"("path":"rdma+tcp")", R"("bytes_sent":1000,"bytes_received":20)",
+        R"("credits":124,"credit_stalls":3)", R"("credits":null)", R"("reason":"noroute")",
+        R"("bytes_sent":501,"bytes_received":72,"unsent_bytes":24,"unread_bytes":13)",
+        R"("paths":{"tcp":{"bytes_sent":1,"bytes_received":2},"shm":{"bytes_sent":500,)"}) {
     EXPECT_THAT(json, HasSubstr(part));
   }
   EXPECT_THAT(as_json(std::vector<status::Line>{}), HasSubstr(R"("connections": [])"));
@@ -327,6 +431,14 @@ TEST_F(Doctor, OnlyWarnsOfAFailureOnLoopback) {
   survey_.loopback_transfer =
       Error(std::errc::too_many_files_open, "none is left; raise the limit");
   expect_only(Verdict::kWarning, "loopback", "raise the limit");
+}
+
+TEST_F(Doctor, WarnsOfWhatKeepsConnectionsOnTcp) {
+  survey_.key = Error(std::errc::permission_denied, "no key; make one");
+  expect_only(Verdict::kWarning, "key", "make one");
+  survey_.key = {};
+  survey_.local_bypass = Error(std::errc::not_supported, "no answer; load tcp_diag");
+  expect_only(Verdict::kWarning, "bypass", "load tcp_diag");
 }
 
 TEST_F(Doctor, GivesTheCureOfAFailedTransfer) {

@@ -1,10 +1,12 @@
 #include "tools/cli/stat.h"
 
 #include <fmt/core.h>
+#include <netinet/tcp.h>
 
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 namespace weir::cli {
 namespace {
@@ -15,13 +17,14 @@ using status::State;
 
 constexpr std::array kStates{"listening", "connecting", "connected"};
 constexpr std::array kPaths{"rdma", "relayed", "tcp", "rdma+tcp", "shm", "rdma+shm"};
+constexpr std::array kCarriers{Path::kTcp, Path::kSharedMemory, Path::kRdma};
 
 struct Column {
   const char* title;
   bool is_number;
 };
 
-constexpr std::array<Column, 12> kColumns{{{"Program", false},
+constexpr std::array<Column, 15> kColumns{{{"Program", false},
                                            {"PID/FD", false},
                                            {"State", false},
                                            {"Local", false},
@@ -30,28 +33,78 @@ constexpr std::array<Column, 12> kColumns{{{"Program", false},
                                            {"Send-Q", true},
                                            {"Received", true},
                                            {"Sent", true},
+                                           {"By-TCP", true},
+                                           {"By-shm", true},
+                                           {"By-RDMA", true},
                                            {"Credits", true},
                                            {"Stalls", true},
                                            {"Path", false}}};
 
 using Row = std::array<std::string, kColumns.size()>;
 
-const char* state_of(const Line& line) {
-  return kStates.at(static_cast<std::size_t>(line.socket.state));
-}
+using Figure = std::optional<std::uint64_t>;  // Nothing if it is unknown, or does not apply.
 
-const char* path_of(const Line& line) {
-  return kPaths.at(static_cast<std::size_t>(line.socket.path));
+Figure operator+(Figure a, Figure b) { return a && b ? Figure(*a + *b) : std::nullopt; }
+
+// What one path has carried, or all of them.
+struct Traffic {
+  Figure sent{};
+  Figure received{};
+  Figure unsent{};
+  Figure unread{};
+};
+
+const char* name_of(Path path) { return kPaths.at(static_cast<std::size_t>(path)); }
+
+const char* state_of(const Line& line) {
+  if (!line.tcp) return kStates.at(static_cast<std::size_t>(line.socket.state));
+  switch (line.tcp->state) {
+    case TCP_SYN_SENT:
+    case TCP_SYN_RECV:
+      return "connecting";
+    case TCP_ESTABLISHED:
+      return "connected";
+    case TCP_CLOSE:
+    case TCP_TIME_WAIT:
+      return "closed";
+    default:
+      return "closing";
+  }
 }
 
 bool has_peer(const Line& line) { return line.socket.state != State::kListening; }
-bool has_bytes(const Line& line) {
-  return line.socket.state == State::kConnected && line.has_figures;
-}
+
+// A bypass has no credits to show: where its ring is full, the bytes go by TCP.
 bool has_credits(const Line& line) {
-  return has_bytes(line) && line.socket.path != Path::kTcp &&
-         line.socket.path != Path::kSharedMemory;
+  return line.socket.state == State::kConnected && line.socket.path == Path::kRdma &&
+         !line.is_tcp_connection();
 }
+
+Traffic traffic_of(const Line& line, Path path) {
+  constexpr Traffic kNone{0, 0, 0, 0};
+  if (!has_peer(line)) return {};
+  if (path == Path::kTcp) {
+    if (!line.is_tcp_connection()) return kNone;
+    if (!line.tcp || !line.tcp->has_bytes) return {};
+    return {line.tcp->bytes_sent, line.tcp->bytes_received, line.tcp->unsent_bytes,
+            line.tcp->unread_bytes};
+  }
+  const Path counted = line.is_tcp_connection() ? line.socket.bypass : line.socket.path;
+  if (path != counted) return kNone;
+  return {line.bytes_sent, line.bytes_received, line.unsent_bytes, line.unread_bytes};
+}
+
+Traffic total_of(const Line& line) {
+  Traffic total{0, 0, 0, 0};
+  for (const Path path : kCarriers) {
+    const Traffic part = traffic_of(line, path);
+    total = {total.sent + part.sent, total.received + part.received, total.unsent + part.unsent,
+             total.unread + part.unread};
+  }
+  return total;
+}
+
+Figure if_so(bool applies, std::uint64_t value) { return applies ? Figure(value) : std::nullopt; }
 
 // A wildcard would take RDMA clients too, if it could.
 std::string reason_of(const Line& line) {
@@ -62,9 +115,12 @@ std::string reason_of(const Line& line) {
 }
 
 Row row_of(const Line& line) {
-  const auto number = [](bool applies, std::uint64_t value) {
-    return applies ? std::to_string(value) : "-";
+  const auto number = [](Figure figure) { return figure ? std::to_string(*figure) : "-"; };
+  const auto both_ways = [&](Path path) {
+    const Traffic traffic = traffic_of(line, path);
+    return number(traffic.sent + traffic.received);
   };
+  const Traffic total = total_of(line);
   const status::Description& socket = line.socket;
   const std::string reason = reason_of(line);
   return {line.program,
@@ -73,13 +129,16 @@ Row row_of(const Line& line) {
           state_of(line),
           socket.local.to_string(),
           has_peer(line) ? socket.peer.to_string() : "*",
-          number(has_bytes(line), line.unread_bytes),
-          number(has_bytes(line), line.unsent_bytes),
-          number(has_bytes(line), line.bytes_received),
-          number(has_bytes(line), line.bytes_sent),
-          number(has_credits(line), line.credits),
-          number(has_credits(line), line.credit_stalls),
-          path_of(line) + (reason.empty() ? "" : " (" + reason + ')')};
+          number(total.unread),
+          number(total.unsent),
+          number(total.received),
+          number(total.sent),
+          both_ways(Path::kTcp),
+          both_ways(Path::kSharedMemory),
+          both_ways(Path::kRdma),
+          number(if_so(has_credits(line), line.credits)),
+          number(if_so(has_credits(line), line.credit_stalls)),
+          name_of(socket.path) + (reason.empty() ? "" : " (" + reason + ')')};
 }
 
 }  // namespace
@@ -109,7 +168,7 @@ std::string as_text(const std::vector<Line>& sockets) {
 
 std::string as_json(const std::vector<Line>& sockets) {
   using Json = nlohmann::ordered_json;
-  const auto if_so = [](bool applies, Json value) { return applies ? std::move(value) : Json(); };
+  const auto number = [](Figure figure) { return figure ? Json(*figure) : Json(); };
   Json listeners = Json::array();
   Json connections = Json::array();
   for (const Line& line : sockets) {
@@ -118,18 +177,24 @@ std::string as_json(const std::vector<Line>& sockets) {
     Json item{{"program", line.program},
               {"pid", line.pid},
               {"descriptor", socket.descriptor},
-              {"path", path_of(line)},
-              {"reason", if_so(!reason.empty(), reason)},
+              {"path", name_of(socket.path)},
+              {"reason", reason.empty() ? Json() : Json(reason)},
               {"local", socket.local.to_string()}};
     if (has_peer(line)) {
+      const Traffic total = total_of(line);
       item.update({{"peer", socket.peer.to_string()},
                    {"state", state_of(line)},
-                   {"bytes_sent", if_so(line.has_figures, line.bytes_sent)},
-                   {"bytes_received", if_so(line.has_figures, line.bytes_received)},
-                   {"unsent_bytes", if_so(line.has_figures, line.unsent_bytes)},
-                   {"unread_bytes", if_so(line.has_figures, line.unread_bytes)},
-                   {"credits", if_so(has_credits(line), line.credits)},
-                   {"credit_stalls", if_so(has_credits(line), line.credit_stalls)}});
+                   {"bytes_sent", number(total.sent)},
+                   {"bytes_received", number(total.received)},
+                   {"unsent_bytes", number(total.unsent)},
+                   {"unread_bytes", number(total.unread)},
+                   {"credits", number(if_so(has_credits(line), line.credits))},
+                   {"credit_stalls", number(if_so(has_credits(line), line.credit_stalls))}});
+      for (const Path path : kCarriers) {
+        const Traffic part = traffic_of(line, path);
+        item["paths"][name_of(path)] = {{"bytes_sent", number(part.sent)},
+                                        {"bytes_received", number(part.received)}};
+      }
     }
     (has_peer(line) ? connections : listeners).push_back(std::move(item));
   }

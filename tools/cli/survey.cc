@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,7 +14,12 @@
 #include <thread>
 
 #include "backends/linux/locked_memory.h"
+#include "backends/linux/runtime.h"
+#include "backends/linux/status/tcp_pair.h"
+#include "backends/shm/local_finder.h"
 #include "backends/verbs/handles.h"
+#include "core/bypass/errors.h"
+#include "core/settings/key.h"
 #include "core/settings/settings.h"
 #include "props/pattern/pattern.h"
 #include "tools/cli/run.h"
@@ -30,6 +36,12 @@ constexpr Duration kPatience = std::chrono::seconds(10);
 constexpr Error kCorrupted{std::errc::io_error,
                            "the bytes that arrived are not those that were sent; check the "
                            "adapter's firmware and the kernel's log"};
+
+constexpr Error kNoLoopback{
+    std::errc::network_unreachable,
+    "TCP does not work at 127.0.0.1; run 'ip link set lo up', and check the firewall"};
+constexpr Error kNotListed{std::errc::operation_not_supported,
+                           "the kernel does not list TCP sockets; run 'modprobe tcp_diag'"};
 
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::error_code absent;
@@ -159,6 +171,42 @@ Status try_transfer(Stack& stack, const Address& address, const settings::Settin
   return received == sent ? Status{} : kCorrupted;
 }
 
+// The two ends of a TCP connection look for each other, as they do under the preload.
+Status try_local_bypass() {
+  using bypass::Role;
+  const status::TcpPair pair;
+  if (!pair.is_connected()) return kNoLoopback;
+  shm::LocalFinder finder(nullptr, Survey::kTransferBytes);
+  std::vector<std::unique_ptr<bypass::Search>> searches;
+  for (const auto& [role, own, other] :
+       {std::tuple{Role::kConnector, pair.connector, pair.acceptor},
+        std::tuple{Role::kAcceptor, pair.acceptor, pair.connector}}) {
+    struct stat socket {};
+    fstat(own.descriptor, &socket);
+    auto search = finder.search({.role = role,
+                                 .local = own.address,
+                                 .peer = other.address,
+                                 .inode = socket.st_ino,
+                                 .timeout = kPatience},
+                                nullptr);
+    if (search.error().code() == bypass::kPeerIsElsewhere.code()) return kNotListed;
+    if (!search) return search.error();
+    searches.push_back(std::move(*search));
+  }
+
+  // The acceptor's search ends within its time-out, and fails unless the connector's has succeeded.
+  os::Runtime runtime;
+  std::optional<bypass::Search::Outcome> connected;
+  std::optional<bypass::Search::Outcome> accepted;
+  while (!accepted) {
+    if (!connected) connected = searches[0]->step(runtime.now());
+    accepted = searches[1]->step(runtime.now());
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  if (connected && !*connected) return connected->error();
+  return *accepted ? Status{} : accepted->error();
+}
+
 }  // namespace
 
 Survey survey_this_host() {
@@ -173,9 +221,16 @@ Survey survey_this_host() {
     for (const settings::Complaint& bad : complaints) survey.bad_settings.push_back(bad.message);
   }
   survey.traffic_class = chosen.fabric.traffic_class;
+  const bool allows_bypass = chosen.bypass != settings::Settings::Bypass::kNever;
+  survey.allows_shared_memory_bypass = allows_bypass && chosen.allows_shared_memory;
+  survey.allows_rdma_bypass = allows_bypass && chosen.allows_rdma;
+  const settings::KeyFile key = settings::find_key(chosen.key_file, std::getenv);
+  survey.key_file = key.path;
+  survey.key = key.secret ? Status{} : key.secret.error();
 
   survey.loopback_transfer =
       try_transfer(verbs_stack(), Address::parse("127.0.0.1:0").value(), chosen);
+  survey.local_bypass = try_local_bypass();
   assign_addresses(survey.devices);
   for (Survey::Device& device : survey.devices) {
     for (Survey::Port& port : device.ports) {

@@ -40,6 +40,12 @@ struct Survey {
   std::vector<std::string> bad_settings{};
   std::optional<std::uint8_t> traffic_class{};  // The setting.
   Status loopback_transfer{};
+  Status local_bypass{};  // Of opening one between two ends in this process.
+
+  std::string key_file{};  // Empty if this user has none.
+  Status key{};
+  bool allows_shared_memory_bypass = true;  // By the settings.
+  bool allows_rdma_bypass = true;
 };
 
 // It sends only to this host's own addresses.

@@ -15,14 +15,17 @@ weir_library(
         "segment.h",
         "tcp_figures.cc",
         "tcp_figures.h",
+        "tcp_pair.cc",
     ],
     hdrs = [
         "description.h",
         "directory.h",
         "entry.h",
         "listing.h",
+        "tcp_pair.h",
     ],
     deps = [
+        "//backends/linux:tcp_diag",
         "//core/transport:gauges",
         "//core/transport:values",
     ],
@@ -30,5 +33,9 @@ weir_library(
 
 weir_test(
     name = "status_test",
+    srcs = [
+        "segment.h",
+        "status_test.cc",
+    ],
     deps = [":status"],
 )

@@ -111,6 +111,7 @@ void Entry::publish(const Description& description) {
   label.descriptor = description.descriptor;
   label.state = description.state;
   label.path = description.path;
+  label.bypass = description.bypass;
   std::memcpy(&label.local, description.local.as_sockaddr(), description.local.sockaddr_length());
   std::memcpy(&label.peer, description.peer.as_sockaddr(), description.peer.sockaddr_length());
   description.reason.copy(label.reason.data(), Description::kMaxReasonBytes);

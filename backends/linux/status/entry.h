@@ -26,7 +26,7 @@ class Entry {
   void withdraw();
 
   // Where the figures go, or null if it is not published. Valid until withdraw(), and not in a
-  // forked child. `weir stat` asks the kernel for the figures of a TCP connection.
+  // forked child. `weir stat` asks the kernel for what went by TCP.
   [[nodiscard]] transport::Gauges* gauges() const;
 
  private:

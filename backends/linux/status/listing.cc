@@ -9,6 +9,7 @@
 #include <cstring>
 #include <fstream>
 #include <optional>
+#include <set>
 
 #include "backends/linux/status/segment.h"
 #include "backends/linux/status/tcp_figures.h"
@@ -40,17 +41,19 @@ std::optional<Description> describe(const Label& label) {
   };
   const Result<Address> local = address(label.local);
   const Result<Address> peer = address(label.peer);
-  if (!local || !peer || label.state > State::kConnected ||
+  const bool has_known_bypass = label.bypass == Path::kTcp || label.bypass == Path::kRdma ||
+                                label.bypass == Path::kSharedMemory;
+  if (!local || !peer || !has_known_bypass || label.state > State::kConnected ||
       label.path > Path::kRdmaAndSharedMemory) {
     return std::nullopt;
   }
   const std::size_t length = strnlen(label.reason.data(), Description::kMaxReasonBytes);
   return Description{label.descriptor, label.state, label.path,
-                     *local,           *peer,       printable({label.reason.data(), length})};
+                     *local,           *peer,       printable({label.reason.data(), length}),
+                     label.bypass};
 }
 
 void list_segment(const Segment& segment, pid_t pid, std::vector<Line>& lines) {
-  if (segment.magic != Segment::kMagic || segment.version != Segment::kVersion) return;
   // Another reader may be all that keeps the segment of a dead process.
   std::string program;
   if (!std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/comm"), program)) return;
@@ -73,10 +76,8 @@ void list_segment(const Segment& segment, pid_t pid, std::vector<Line>& lines) {
   }
 }
 
-}  // namespace
-
-std::vector<Line> list_sockets() {
-  std::vector<Line> lines;
+template <typename Visit>
+void for_each_segment(Visit visit) {
   shm_info totals{};
   const int last_index = shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&totals));
   for (int index = 0; index <= last_index; ++index) {
@@ -87,9 +88,27 @@ std::vector<Line> list_sockets() {
     }
     const void* const memory = shmat(id, nullptr, SHM_RDONLY);
     if (memory == MAP_FAILED) continue;
-    list_segment(*static_cast<const Segment*>(memory), found.shm_cpid, lines);
+    const auto& segment = *static_cast<const Segment*>(memory);
+    if (segment.magic == Segment::kMagic) visit(segment, found.shm_cpid);
     shmdt(memory);
   }
+}
+
+}  // namespace
+
+std::vector<pid_t> list_other_versions() {
+  std::set<pid_t> pids;
+  for_each_segment([&](const Segment& segment, pid_t pid) {
+    if (segment.version != Segment::kVersion) pids.insert(pid);
+  });
+  return {pids.begin(), pids.end()};
+}
+
+std::vector<Line> list_sockets() {
+  std::vector<Line> lines;
+  for_each_segment([&](const Segment& segment, pid_t pid) {
+    if (segment.version == Segment::kVersion) list_segment(segment, pid, lines);
+  });
   add_tcp_figures(lines);
   std::ranges::sort(lines, {},
                     [](const Line& line) { return std::pair(line.pid, line.socket.descriptor); });

@@ -20,7 +20,8 @@ struct Label {
   std::int32_t descriptor;
   State state;
   Path path;
-  std::uint16_t unused;
+  Path bypass;
+  std::uint8_t unused;
   sockaddr_in6 local;  // Or a sockaddr_in. All zero in a record that is free.
   sockaddr_in6 peer;
   std::array<char, Description::kMaxReasonBytes + 1> reason;
@@ -37,9 +38,10 @@ struct alignas(64) Record {
 
 struct Segment {
   static constexpr std::uint64_t kMagic = 0x7461'7473'7269'6577;  // "weirstat"
-  static constexpr std::uint32_t kVersion = 1;
+  static constexpr std::uint32_t kVersion = 2;
   static constexpr std::uint32_t kRecords = 1024;
 
+  // These two come first in every version.
   std::atomic<std::uint64_t> magic;
   std::uint32_t version;
   std::atomic<std::uint32_t> records_used;  // The pages of the others are never touched.

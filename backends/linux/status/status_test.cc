@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +15,8 @@
 
 #include "backends/linux/status/entry.h"
 #include "backends/linux/status/listing.h"
+#include "backends/linux/status/segment.h"
+#include "backends/linux/status/tcp_pair.h"
 
 namespace weir::status {
 namespace {
@@ -70,15 +74,17 @@ TEST(Entry, IsListedUntilItIsDestroyed) {
     entry.publish({.descriptor = 7, .state = State::kConnecting});
     entry.gauges()->bytes_sent = 11;
     entry.gauges()->credits = 5;
-    entry.publish({7, State::kConnected, Path::kRelayed, Address::parse("192.0.2.1:1").value(),
-                   Address::parse("[2001:db8::2]:2").value(), "a\nchild" + std::string(200, '.')});
+    entry.publish({7, State::kConnected, Path::kTcp, Address::parse("192.0.2.1:1").value(),
+                   Address::parse("[2001:db8::2]:2").value(), "a\nchild" + std::string(200, '.'),
+                   Path::kSharedMemory});
 
     const std::vector<Line> lines = lines_of(getpid());
     ASSERT_EQ(lines.size(), 1);
     const Description& socket = lines[0].socket;
     EXPECT_EQ(lines[0].program, "status_test");
     EXPECT_EQ(socket.state, State::kConnected);
-    EXPECT_EQ(socket.path, Path::kRelayed);
+    EXPECT_EQ(socket.path, Path::kTcp);
+    EXPECT_EQ(socket.bypass, Path::kSharedMemory);
     EXPECT_EQ(socket.local.to_string(), "192.0.2.1:1");
     EXPECT_EQ(socket.peer.to_string(), "[2001:db8::2]:2");
     EXPECT_EQ(socket.reason, "a?child" + std::string(Description::kMaxReasonBytes - 7, '.'));
@@ -154,38 +160,53 @@ TEST(Listing, NeverShowsHalfOfAChange) {
   }
 }
 
+TEST(Listing, NamesAProcessOfAnotherVersionAndReadsNoneOfIt) {
+  Entry entry;
+  const pid_t child = start_child([&] {
+    entry.publish({});
+    // Its first record is the segment's first.
+    auto* const start = reinterpret_cast<char*>(entry.gauges()) - offsetof(Segment, records);
+    --reinterpret_cast<Segment*>(start)->version;
+  });
+  entry.publish({});
+  EXPECT_THAT(lines_of(child), IsEmpty());
+  EXPECT_THAT(list_other_versions(), testing::Contains(child));
+  EXPECT_THAT(list_other_versions(), testing::Not(testing::Contains(getpid())));
+  kill_child(child);
+}
+
 TEST(Listing, AsksTheKernelForTheFiguresOfTcp) {
-  const auto name_of = [](int descriptor) {
-    sockaddr_in name{};
-    socklen_t length = sizeof name;
-    getsockname(descriptor, reinterpret_cast<sockaddr*>(&name), &length);
-    return Address::from_sockaddr(reinterpret_cast<sockaddr*>(&name), length).value();
-  };
-  const int listener = socket(AF_INET, SOCK_STREAM, 0);
-  const int client = socket(AF_INET, SOCK_STREAM, 0);
-  const Address any_port = Address::parse("127.0.0.1:0").value();
-  ASSERT_EQ(bind(listener, any_port.as_sockaddr(), any_port.sockaddr_length()), 0);
-  ASSERT_EQ(listen(listener, 1), 0);
-  const Address address = name_of(listener);
-  ASSERT_EQ(connect(client, address.as_sockaddr(), address.sockaddr_length()), 0);
-  const int server = accept(listener, nullptr, nullptr);
+  const TcpPair pair;
+  ASSERT_TRUE(pair.is_connected());
+  const int client = pair.connector.descriptor;
+  const auto& [server, address] = pair.acceptor;
   char byte = 0;
   ASSERT_EQ(write(client, "hello", 5), 5);
   ASSERT_EQ(read(server, &byte, 1), 1);
   ASSERT_EQ(write(server, "hi", 2), 2);
 
   Entry entry;
-  entry.publish({server, State::kConnected, Path::kTcp, address, name_of(client), "no device"});
-  const Line line = lines_of(getpid()).at(0);
-  EXPECT_EQ(line.bytes_received, 5);
-  EXPECT_EQ(line.unread_bytes, 4);
-  EXPECT_EQ(line.bytes_sent, 2);
-  EXPECT_TRUE(line.has_figures);
-
   entry.publish(
-      {server, State::kConnected, Path::kTcp, address, address.with_port(1), "no device"});
-  EXPECT_FALSE(lines_of(getpid()).at(0).has_figures);
-  for (const int descriptor : {listener, client, server}) close(descriptor);
+      {server, State::kConnected, Path::kRdma, address, pair.connector.address, "", Path::kRdma});
+  entry.gauges()->bytes_sent = 1000;
+  const auto figures = [] { return lines_of(getpid()).at(0).tcp.value(); };
+  EXPECT_EQ(lines_of(getpid()).at(0).bytes_sent, 1000);
+  EXPECT_EQ(figures().state, TCP_ESTABLISHED);
+  EXPECT_EQ(figures().bytes_received, 5);
+  EXPECT_EQ(figures().unread_bytes, 4);
+  EXPECT_EQ(figures().bytes_sent, 2);
+
+  // A FIN is no byte.
+  shutdown(client, SHUT_WR);
+  pollfd fin{server, POLLRDHUP, 0};
+  ASSERT_EQ(poll(&fin, 1, -1), 1);
+  EXPECT_EQ(figures().state, TCP_CLOSE_WAIT);
+  EXPECT_EQ(figures().bytes_received, 5);
+  EXPECT_EQ(figures().unread_bytes, 4);
+
+  entry.publish({server, State::kConnected, Path::kTcp, address, address.with_port(1)});
+  EXPECT_EQ(figures().state, TCP_CLOSE);
+  EXPECT_FALSE(figures().has_bytes);
 }
 
 }  // namespace

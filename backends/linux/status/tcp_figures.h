@@ -6,7 +6,7 @@
 
 namespace weir::status {
 
-// Weir is not on the path of a TCP connection, so the kernel has its figures. It gives none
+// Sets Line::tcp. The kernel tells nothing
 // without its tcp_diag module, or for another network namespace.
 void add_tcp_figures(std::span<Line> lines);
 

@@ -20,6 +20,7 @@ void add_fuzz(Command weir);
 void add_replay(Command weir);
 
 void add_run(Command weir);
+void add_key(Command weir);
 void add_stat(Command weir);
 void add_doctor(Command weir);
 
