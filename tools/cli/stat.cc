@@ -16,7 +16,7 @@ using status::Path;
 using status::State;
 
 constexpr std::array kStates{"listening", "connecting", "connected"};
-constexpr std::array kPaths{"rdma", "relayed", "tcp", "rdma+tcp", "shm", "rdma+shm"};
+constexpr std::array kPaths{"rdma", "tcp", "rdma+tcp", "shm", "rdma+shm"};
 constexpr std::array kCarriers{Path::kTcp, Path::kSharedMemory, Path::kRdma};
 
 struct Column {

@@ -11,7 +11,6 @@ enum class State : std::uint8_t { kListening, kConnecting, kConnected };
 
 enum class Path : std::uint8_t {
   kRdma,
-  kRelayed,  // RDMA, by way of the process that owns the connection.
   kTcp,
   kRdmaAndTcp,  // A listener that takes both.
   kSharedMemory,
