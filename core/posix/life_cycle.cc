@@ -229,6 +229,7 @@ void stop_for_seccomp() {
     const bool is_set = table::find(fd).as<Socket>() == nullptr;
     if (table::has_file(fd) && !(is_set ? needs_sets : needs_weir(fd))) table::remove(fd);
   }
+  settings::stop_logging();
   is_filtered = true;
 }
 

@@ -19,6 +19,8 @@ namespace {
 
 using Line = fmt::memory_buffer;  // On the stack, unless it is very long.
 
+constinit std::atomic<bool> is_logging = true;
+
 // A program that has closed its standard error may get that number for a connection.
 bool is_network_socket(int descriptor) {
   int domain = AF_UNSPEC;
@@ -67,7 +69,10 @@ void warn(std::string_view message) {
   errno = saved_errno;
 }
 
+void stop_logging() { is_logging = false; }
+
 void write_log(const std::string& destination, std::string_view message) {
+  if (!is_logging) return;
   const int saved_errno = errno;
   constexpr int kAppend = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
   Line line;

@@ -20,6 +20,9 @@ void warn(std::string_view message);
 // Writes "weir[PID]: MESSAGE" to `destination`, which is as Settings::log.
 void write_log(const std::string& destination, std::string_view message);
 
+// For good, since a seccomp filter may kill the process for the calls that a line takes.
+void stop_logging();
+
 // An address is spelled out only if the line is written.
 template <typename Value>
 decltype(auto) spelled(const Value& value) {
