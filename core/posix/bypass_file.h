@@ -48,7 +48,10 @@ class BypassFile final : public bypass::Leftovers {
   void ask_to_close() { header().is_asked_to_close = true; }
   [[nodiscard]] bool is_asked_to_close() const { return header().is_asked_to_close; }
 
-  // False if the descriptor has been closed behind Weir's back.
+  // The mapping stays, but no new program can have the file.
+  void close_descriptor() { fd_ = {}; }
+
+  // False if the descriptor has been closed, perhaps behind Weir's back.
   bool keep_across_exec(bool keeps);
 
   Result<std::span<std::byte>> make_room(std::size_t bytes) override;

@@ -29,7 +29,9 @@ namespace {
 template <typename Copy>
 int duplicate(int fd, int target, Copy copy) {
   if (table::is_own(fd) && !is_inside()) return to_libc(-EBADF);
-  if (table::is_own(target) && !is_borrowing_memory()) free_descriptors();
+  for (int round = 0; round < 2 && table::is_own(target) && !is_borrowing_memory(); ++round) {
+    free_descriptors();
+  }
   if (table::is_own(target) && !is_borrowing_memory()) return to_libc(-EBUSY);
   const bool replaces = target != fd && table::has_file(target);
   if (replaces && libc::fcntl(fd, F_GETFD) >= 0) forget(target);

@@ -13,7 +13,16 @@ bool free_descriptors() {
   const BypassThread::Pause pause(thread, 5s);
   // A thread that was asleep on a bypass has yet to give its wake-up descriptor back.
   if (was_running) poll_until(20ms, [] { return table::own_count() == 0; });
-  return was_running || table::own_count() < before;
+  if (was_running || table::own_count() < before) return true;
+
+  // This costs more, so it comes last: an exec can no longer pass unread bytes on.
+  const int error = errno;
+  for (const int fd : table::known_numbers()) {
+    const table::Reference file = table::find(fd);
+    if (auto* const socket = file.as<TcpSocket>()) socket->give_up_descriptors();
+  }
+  errno = error;
+  return table::own_count() < before;
 }
 
 void note_new_descriptor(int fd) {

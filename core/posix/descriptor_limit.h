@@ -8,7 +8,8 @@
 
 namespace weir::posix {
 
-// Closes every bypass, and waits for that. False, with errno kept, if it freed no descriptor.
+// Closes every bypass, and waits for that. A second call frees what their unread bytes hold. False,
+// with errno kept, if it freed no descriptor.
 bool free_descriptors();
 
 // Starts closing them if the program's new descriptor shows that few are left.
@@ -21,12 +22,18 @@ auto with_free_descriptor(Call call) {
   if (table::own_count() == 0) [[likely]] {
     return result;
   }
-  if constexpr (std::is_pointer_v<decltype(result)>) {
-    if (result == nullptr && errno == EMFILE && free_descriptors()) result = call();
-  } else {
-    if (result < 0 && errno == EMFILE && free_descriptors()) result = call();
-    note_new_descriptor(result);
+  constexpr bool kIsPointer = std::is_pointer_v<decltype(result)>;
+  const auto has_failed = [&] {
+    if constexpr (kIsPointer) {
+      return result == nullptr;
+    } else {
+      return result < 0;
+    }
+  };
+  for (int round = 0; round < 2 && has_failed() && errno == EMFILE && free_descriptors(); ++round) {
+    result = call();
   }
+  if constexpr (!kIsPointer) note_new_descriptor(result);
   return result;
 }
 

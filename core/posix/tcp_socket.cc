@@ -269,6 +269,13 @@ void TcpSocket::take_back_file() {
   if (bypassed() != nullptr) bypassed()->end->file().keep_across_exec(false);
 }
 
+void TcpSocket::give_up_descriptors() {
+  use();
+  const Inside inside;
+  const std::scoped_lock lock(mutex_);
+  if (bypassed() != nullptr) bypassed()->end->file().close_descriptor();
+}
+
 void TcpSocket::inherit(std::unique_ptr<BypassFile> file) {
   const std::scoped_lock lock(mutex_);
   pin_ = reasons::kOtherProgram;
@@ -541,12 +548,16 @@ Answer TcpSocket::get_option(int level, int name, void* value, socklen_t* length
 }
 
 Answer TcpSocket::ioctl(unsigned long request, void* argument) {
-  if (request != FIONREAD || argument == nullptr) return kAskKernel;
+  if ((request != FIONREAD && request != SIOCATMARK) || argument == nullptr) return kAskKernel;
   use();
   const Inside inside;
   const std::scoped_lock lock(mutex_);
   if (bypassed() == nullptr) return kAskKernel;
-  *static_cast<int*>(argument) = static_cast<int>(Access(*bypassed()->end)->unread());
+  const Access bypass(*bypassed()->end);
+  const std::size_t unread = bypass->unread();
+  // Urgent data goes by TCP, behind all that the ring has.
+  if (request == SIOCATMARK && bypass->unread_in_ring() == 0) return kAskKernel;
+  *static_cast<int*>(argument) = request == FIONREAD ? static_cast<int>(unread) : 0;
   return 0;
 }
 

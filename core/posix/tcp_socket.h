@@ -44,6 +44,7 @@ class TcpSocket final : public Socket {
   // it. If it cannot have unread bytes, the connection under `fd` is reset.
   void hand_over(int fd, bool can_inherit);
   void take_back_file();
+  void give_up_descriptors();  // Those of an inherited bypass, or of unread bytes.
   void inherit(std::unique_ptr<BypassFile> file);
 
   // The process exits or calls exec, which closes the socket. The second is for a failed exec.

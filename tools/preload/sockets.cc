@@ -92,6 +92,10 @@ WEIR_EXPORT(int, accept4, (int fd, sockaddr* address, socklen_t* length, int fla
 WEIR_EXPORT(int, connect, (int fd, const sockaddr* address, socklen_t length)) {
   return posix::connect(fd, address, length);
 }
+WEIR_EXPORT(int, sockatmark, (int fd)) {
+  int is_at_mark = 0;
+  return posix::ioctl(fd, SIOCATMARK, &is_at_mark) < 0 ? -1 : is_at_mark;
+}
 WEIR_EXPORT(int, shutdown, (int fd, int how)) { return posix::shutdown(fd, how); }
 WEIR_EXPORT(int, getsockname, (int fd, sockaddr* address, socklen_t* length)) {
   return posix::getsockname(fd, address, length);
