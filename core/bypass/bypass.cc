@@ -83,6 +83,8 @@ Result<Bypass::Sent> Bypass::send_by_tcp(Pieces& pieces) {
   if (pieces.remaining() == 0 && pieces.done() != 0 && !state_.was_reset) return Sent::kAll;
   state_.takes_detour = false;
   state_.is_sample_stale = true;
+  // The kernel reports an error only once, and a call that has moved bytes reports none.
+  if (pieces.done() != 0 && tcp_.sample().has_failed) return kBrokenPipe;
   const Status status = tcp_.send(pieces);
   if (!status && !would_block(status)) return status.error();
   if (pieces.remaining() == 0) return Sent::kAll;
@@ -114,7 +116,12 @@ void Bypass::take_detour() {
 bool Bypass::is_writable() {
   const Route route = state_.output.route();
   if (route == Route::kReset || state_.fin != State::Fin::kNotAsked) return true;
-  if (route != Route::kBypass) return route == Route::kTcp && state_.tcp.is_writable;
+  if (route == Route::kTcp) return state_.tcp.is_writable;
+  if (route == Route::kWait) {
+    // A send waits out the moment between two paths, unless it has given up on that before.
+    const Time now = runtime_.now();
+    return !has_backlog(now) && (state_.full_since == kNever || !has_stalled(now));
+  }
   if (state_.full_since == kNever) return true;
   if (state_.output.room() != 0 && !link_->writable(1).empty()) return true;
   const Time now = runtime_.now();
