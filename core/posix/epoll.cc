@@ -16,6 +16,8 @@ namespace {
 constexpr std::uint32_t kAllowedWithExclusive =
     EPOLLIN | EPOLLOUT | EPOLLERR | EPOLLHUP | EPOLLWAKEUP | EPOLLET | EPOLLEXCLUSIVE;
 
+constexpr Duration kTimeForParent = std::chrono::milliseconds(500);
+
 int kernel_control(int set, int operation, int fd, epoll_event event = {}) {
   return static_cast<int>(system_call(SYS_epoll_ctl, set, operation, fd, &event));
 }
@@ -164,6 +166,7 @@ void Epoll::stop_watching(Member& member) {
   if (!watch_list_->is_empty()) return;
   watch_list_->leave(number());
   watch_list_.reset();
+  if (const auto shared = std::exchange(is_list_in_set_, nullptr)) *shared = 0;
   needs_weir_ = false;
 }
 
@@ -233,6 +236,9 @@ void Epoll::on_close() {
 void Epoll::before_fork() {
   File::before_fork();
   note_kernel_member();  // The child may add some.
+  if (!watch_list_ || is_list_in_set_) return;
+  is_list_in_set_ = Holders::Cells(1).take();
+  if (is_list_in_set_) *is_list_in_set_ = 1;
 }
 
 // The kernel's set is shared with the parent, so the child changes it only once it uses it.
@@ -248,6 +254,7 @@ void Epoll::after_fork_in_child() {
   // Another thread may have been waking an item, so the list is left as it is.
   static auto& abandoned = *new std::vector<std::unique_ptr<WatchList>>;
   if (watch_list_) abandoned.push_back(std::move(watch_list_));
+  is_parents_list_in_set_ = std::exchange(is_list_in_set_, nullptr);
   needs_weir_ = false;
   waiters_ = is_watched_from_outside_ ? 1 : 0;
   if (!inherited_.empty()) has_work_before_wait_ = true;
@@ -281,6 +288,12 @@ void Epoll::use() {
   const Inside inside;
   if (has_work_before_wait_) refresh_inner_sets();
   watch_from_outside();
+
+  // An outsider cannot tell the parent's wake-ups from events. The parent's bypasses are closing.
+  std::unique_lock lock(mutex_);
+  const auto is_there = std::exchange(is_parents_list_in_set_, nullptr);
+  lock.unlock();
+  if (is_there) poll_until(kTimeForParent, [&] { return *is_there == 0; });
 }
 
 void Epoll::refresh_inner_sets() {

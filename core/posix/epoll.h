@@ -12,6 +12,7 @@
 
 #include "core/posix/answer.h"
 #include "core/posix/file.h"
+#include "core/posix/holders.h"
 #include "core/posix/kernel_pace.h"
 #include "core/posix/waiting.h"
 #include "core/posix/watch_list.h"
@@ -95,6 +96,10 @@ class Epoll final : public File {
   std::unique_ptr<WatchList> watch_list_;
   std::vector<std::weak_ptr<Epoll>> inner_sets_;
   std::vector<Key> inherited_;  // Those that the parent was watching.
+
+  // Shared with children. While the parent's list is in the kernel's set, that may look readable.
+  std::shared_ptr<Holders::Cell> is_list_in_set_;
+  std::shared_ptr<Holders::Cell> is_parents_list_in_set_;
 
   std::atomic<bool> needs_weir_ = false;
   std::atomic<bool> has_had_list_ = false;
