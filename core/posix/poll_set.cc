@@ -131,9 +131,10 @@ void PollSet::poll_member(Member& member, pollfd& doorbell, bool will_sleep, Sca
     return;
   }
   member.is_kernels = false;
-  const View view = file.poll({events_in(entry), will_sleep, false, is_one_call_});
+  const std::uint32_t wanted = events_in(entry) | POLLERR | POLLHUP | POLLNVAL;
+  const View view = file.poll({wanted, will_sleep, false, is_one_call_});
   const bool asks_kernel = file.side() == Side::kBoth || file.side() == Side::kKernel;
-  member.events = view.events & (events_in(entry) | POLLERR | POLLHUP | POLLNVAL);
+  member.events = view.events & wanted;
   own = {asks_kernel ? file.number() : -1, static_cast<short>(view.kernel_events), 0};
   doorbell.fd = view.doorbell;
   found.any_is_ready |= member.events != 0;
