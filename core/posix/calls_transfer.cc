@@ -43,6 +43,8 @@ Answer move_pieces(Socket& socket, Direction direction, Pieces& pieces, Weir wei
     if (const Answer answer = weir(); answer || pieces.done() == 0) return answer;
     const KernelCall call(socket.paths().kernel, direction);
     if (socket.side() == Side::kBoth) continue;
+    // An error is reported only once, so it is left for the next call.
+    if ((events_of(socket.number(), 0) & POLLERR) != 0) return pieces.done();
     const std::size_t size = pieces.front().size();
     const ssize_t count = from_libc(kernel(socket.number(), pieces.front()));
     if (count > 0) pieces.advance(static_cast<std::size_t>(count));
@@ -165,7 +167,10 @@ template <typename Byte>
       if (count) [[likely]] {
         done = static_cast<ssize_t>(*count);
         const bool wants_more = (kSends || (flags & MSG_WAITALL) != 0) && *count < size;
-        if (wants_more && done != 0) unfinished = table::refer_to(description).release();
+        if (wants_more && done != 0) {
+          unfinished = table::refer_to(description).release();
+          Interruptions::begin_early();
+        }
       } else if (!kSends && count.error().code() == std::errc::operation_would_block &&
                  (path.is_nonblocking() || (flags & MSG_DONTWAIT) != 0)) {
         done = -EAGAIN;
@@ -195,6 +200,24 @@ template <typename Byte, typename Kernel>
                                  : receive_vector(socket, &piece, 1, flags);
   };
   return transfer_slowly(fd, kDirection, call, kernel);
+}
+
+// Whether the send is what connects a TCP socket.
+bool opens_fast(int fd, int flags) {
+  if ((flags & kKernelsSendFlags) != MSG_FASTOPEN || !is_tcp(fd)) return false;
+  const Inside inside;
+  return !needs_weir(fd) && peer_address_of(fd).port() == 0;
+}
+
+ssize_t after_fast_open(ssize_t result, int fd, const void* to, socklen_t length) {
+  if (result < 0 && errno != EINPROGRESS && errno != EINTR) return result;
+  const Inside inside;
+  const table::Reference file = table::find(fd);
+  const Result<Address> peer = Address::from_sockaddr(static_cast<const sockaddr*>(to), length);
+  if (auto* const socket = file.as<TcpSocket>(); socket != nullptr && peer) {
+    socket->on_connected(bypass::Role::kConnector, {local_address_of(fd), *peer});
+  }
+  return result;
 }
 
 // A direct socket has no Fast Open, so it connects first.
@@ -319,6 +342,7 @@ ssize_t sendto(int fd, const void* data, size_t size, int flags, const sockaddr*
   const auto kernel = [&](int number) {
     return libc::sendto(number, data, size, flags, to, length);
   };
+  if (opens_fast(fd, flags)) return after_fast_open(kernel(fd), fd, to, length);
   if (!table::has_file(slot) || gives_output_to_kernel(fd, flags)) return kernel(fd);
   if ((flags & MSG_FASTOPEN) != 0 && connect_first(fd, to, length) != 0) return -1;
   flags &= ~MSG_FASTOPEN;
@@ -328,6 +352,9 @@ ssize_t sendto(int fd, const void* data, size_t size, int flags, const sockaddr*
 ssize_t sendmsg(int fd, const msghdr* message, int flags) {
   const auto kernel = [&](int number) { return libc::sendmsg(number, message, flags); };
   if (!table::has_file(fd)) hand_over_passed_descriptors(message);
+  if (message != nullptr && message->msg_controllen == 0 && opens_fast(fd, flags)) {
+    return after_fast_open(kernel(fd), fd, message->msg_name, message->msg_namelen);
+  }
   if (!table::has_file(fd) || gives_output_to_kernel(fd, flags, message)) return kernel(fd);
   if ((flags & MSG_FASTOPEN) != 0 && message != nullptr &&
       connect_first(fd, static_cast<sockaddr*>(message->msg_name), message->msg_namelen) != 0) {

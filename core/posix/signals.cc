@@ -71,6 +71,7 @@ void defer(int number, siginfo_t* info, ucontext_t& context) {
 void trampoline(int number, siginfo_t* info, void* context) {
   if (is_inside()) return defer(number, info, *static_cast<ucontext_t*>(context));
   const std::uint64_t before = this_thread.handled;  // The handler's own calls clear it.
+  const bool has_call_begun = this_thread.has_call_begun.exchange(false);
   const unsigned outer = this_thread.handlers++;
   {
     const OnJump on_jump([outer] { this_thread.handlers = outer; });
@@ -78,6 +79,7 @@ void trampoline(int number, siginfo_t* info, void* context) {
     handlers[number].function.load()(number, info, context);
   }
   this_thread.handlers = outer;
+  this_thread.has_call_begun = has_call_begun;
   this_thread.handled = before | bit(number);
   this_thread.sleep_limit = {};
   ++this_thread.wakeups;

@@ -19,6 +19,7 @@ struct ThreadState {
   std::atomic<std::uint64_t> deferred = 0;  // Bit n - 1 stands for signal n.
   std::atomic<std::uint64_t> handled = 0;
   unsigned handlers = 0;  // That are running.
+  std::atomic<bool> has_call_begun = false;  // See Interruptions::begin_early().
 
   // What the kernel is about to sleep by. A handler's return changes both, so that one which comes
   // too late to be noticed before the system call still ends it.
@@ -78,7 +79,19 @@ class Inside {
 // The handlers that have run on this thread since a blocking call began.
 class Interruptions {
  public:
-  Interruptions() { this_thread.handled.store(0, std::memory_order_relaxed); }
+  Interruptions() {
+    if (this_thread.has_call_begun.load(std::memory_order_relaxed)) [[unlikely]] {
+      this_thread.has_call_begun = false;
+    } else {
+      this_thread.handled.store(0, std::memory_order_relaxed);
+    }
+  }
+
+  // For a call that has moved bytes and has yet to make its Interruptions: they count from now.
+  static void begin_early() {
+    this_thread.handled = 0;
+    this_thread.has_call_begun = true;
+  }
 
   [[nodiscard]] bool any() const { return this_thread.handled != 0; }
 
