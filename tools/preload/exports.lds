@@ -60,6 +60,7 @@
     fexecve;
     fopen;
     fopen64;
+    fork;
     freopen;
     freopen64;
     getpeername;
@@ -127,6 +128,7 @@
     signal;
     signalfd;
     sigset;
+    sockatmark;
     socket;
     socketpair;
     splice;

@@ -1,8 +1,9 @@
-// libc's names for signal handlers, and for starting and ending processes. fork() and exit() need
-// none: they run Weir's handlers by themselves.
+// libc's names for signal handlers, and for starting and ending processes. exit() needs none: it
+// runs Weir's handler by itself.
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/single_threaded.h>
 #include <unistd.h>
 
 #include <cstdarg>
@@ -18,6 +19,8 @@
 #include "tools/preload/export.h"
 #include "tools/preload/streams.h"
 
+extern "C" void* __dso_handle;  // NOLINT(bugprone-reserved-identifier): it names this library.
+
 namespace weir::preload {
 namespace {
 
@@ -26,10 +29,13 @@ WEIR_LIBC(daemon, int(int, int));
 WEIR_LIBC(signal, sighandler_t(int, sighandler_t));
 WEIR_LIBC(sigset, sighandler_t(int, sighandler_t));
 WEIR_LIBC(sysv_signal, sighandler_t(int, sighandler_t));
+WEIR_LIBC(fork, pid_t());
 WEIR_LIBC(_Fork, pid_t());
 WEIR_LIBC(__register_atfork, int(void (*)(), void (*)(), void (*)(), void*));
 WEIR_LIBC(clone, int(int (*)(void*), void*, int, void*, ...));
 WEIR_LIBC(pthread_exit, void(void*));
+
+constinit std::atomic<bool> has_fork_handlers = false;  // Apart from Weir's.
 
 [[gnu::constructor]] void start() {
   posix::allow_trampolines();
@@ -90,11 +96,20 @@ WEIR_EXPORT(int, daemon, (int keeps_folder, int keeps_streams)) {
 WEIR_EXPORT(int, __register_atfork,
             (void (*prepare)(), void (*parent)(), void (*child)(), void* library)) {
   posix::install_fork_handlers();
+  if (library != &__dso_handle) has_fork_handlers = true;
   return __register_atfork(prepare, parent, child, library);
 }
 
 WEIR_EXPORT(pid_t, _Fork, ()) {
   return static_cast<pid_t>(posix::fork_without_handlers([] { return _Fork(); }));
+}
+
+// Once a process has had a second thread, libc's fork() takes malloc's locks. A signal handler may
+// have interrupted their holder, and a program with one thread has no reason to expect that.
+WEIR_EXPORT(pid_t, fork, ()) {
+  const bool avoids_locks = posix::is_in_handler() && !has_fork_handlers &&
+                            __libc_single_threaded == 0 && !posix::has_other_threads();
+  return avoids_locks ? weir__Fork() : fork();
 }
 
 // Nothing says how many arguments there are, so all three are read, as libc does.
