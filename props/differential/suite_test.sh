@@ -10,15 +10,23 @@ stand_in=(--preload "$here/libstand-in.so" --addresses 198.51.100.1 2001:db8:5::
 own_network=()
 left_out=()
 
-# The stand-in does not reach from one process to another, and has one table of ports.
 beyond_the_stand_in=(
+  # It does not reach from one process to another.
   'fork.*' 'exec.*' 'passing.*' 'unread.*' 'leaving.*' 'confine.*' 'user.*' '*exit*' '*killed*'
   stdio.standard_streams_on_a_connection
 )
 
-# A direct socket belongs to its process, has no TCP beside it, and always has a thread.
 beyond_direct_mode=(
-  'unread.*' 'passing.*' 'confine.*' 'user.*' 'cost.*' 'limit.*' 'handler.*'
+  # These hand a socket to another process, which direct_test.sh shows to be an error.
+  'unread.*' 'passing.*' 'confine.*' 'user.*' 'leaving.by_*' 'leaving.*stopped*' 'exec.program_*'
+  'exec.by_*' exec.after_vfork 'exec.while_*' 'fork.by_*' 'fork.*child_serves*' 'fork.parent_*'
+  'fork.child_'{accepts,reads,resets,sees,waits,writes}'*' 'fork.*worker*' 'fork.listener_*'
+  'fork.server_*' 'fork.idle_child_*' 'fork.shutdown_*' epoll.nested_set_still_wakes_after_a_fork
+  # A direct socket has threads and descriptors for all its life.
+  'cost.*' 'limit.*' 'handler.*'
+  # These need the kernel's TCP: its choice of a listener, its backlog, SIGIO and urgent data.
+  address.{clients_spread,exact_listener,listener_on_another_device}'_*' 'listen.clients_past_*'
+  '*.sigio_*' 'stream.urgent_byte_*' 'option.segment_size_*'
 )
 
 case $1 in
@@ -41,11 +49,16 @@ case $1 in
     own_network=(props/stand_in/in_own_network)
     options=("${preload[@]}" "${stand_in[@]}" --path direct --floor 120)
     left_out=("${beyond_the_stand_in[@]}" "${beyond_direct_mode[@]}")
+    # Loopback has no device, and the stand-in has one table of ports for both families.
+    left_out+=(address.{loopback_client,source_is_bound,ipv6_only_listener}'_*')
     ;;
   direct_shm)
     own_network=(props/stand_in/in_own_network)
     options=(--preload "$here/libshared-memory.so" --path direct --floor 120)
-    left_out=("${beyond_direct_mode[@]}")
+    # What a send accepted is with the peer at once, so nothing is ever unsent.
+    left_out=("${beyond_direct_mode[@]}" descriptor.counts_unsent_bytes 'ending.linger_runs_out_*')
+    # Only the preload splices, and its direct mode has no shared memory.
+    left_out+=(splice.full_socket_loses_nothing)
     ;;
   *) echo "suite_test.sh: no way is named $1" >&2 && exit 2 ;;
 esac
