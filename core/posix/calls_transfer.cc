@@ -1,9 +1,11 @@
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include <climits>
 #include <cstring>
 #include <type_traits>
 
+#include "backends/linux/clock.h"
 #include "core/posix/blocking.h"
 #include "core/posix/calls.h"
 #include "core/posix/direct.h"
@@ -35,16 +37,31 @@ int check(const iovec* pieces, std::size_t count, int too_many, bool are_used = 
   return 0;
 }
 
+// Whether the kernel can go on with a call that has moved bytes. It reports an error only once, to a
+// call that has moved none, so the wait for it is made here.
+bool awaits_kernel(Socket& socket, Direction direction, int flags) {
+  const WaitOptions options = WaitOptions::of(socket.number());
+  Duration timeout = direction == kInput ? options.receive_timeout : options.send_timeout;
+  if (options.is_nonblocking || (flags & MSG_DONTWAIT) != 0) timeout = {};
+  const timespec limit = os::to_timespec(timeout);
+  pollfd entry{socket.number(), static_cast<short>(direction == kInput ? POLLIN : POLLOUT), 0};
+  if (from_libc(libc::ppoll(&entry, 1, timeout == kForever ? nullptr : &limit, nullptr)) <= 0) {
+    return false;
+  }
+  int unread = 0;
+  if (direction == kInput) system_call(SYS_ioctl, entry.fd, FIONREAD, &unread);
+  return unread != 0 || (entry.revents & POLLERR) == 0;
+}
+
 // For a socket that became the kernel's in the middle of a call. It is asked again for each piece,
 // as a new bypass may open.
 template <typename Weir, typename Kernel>
-Answer move_pieces(Socket& socket, Direction direction, Pieces& pieces, Weir weir, Kernel kernel) {
+Answer move_pieces(Socket& socket, Direction direction, Pieces& pieces, int flags, Weir weir, Kernel kernel) {
   for (;;) {
     if (const Answer answer = weir(); answer || pieces.done() == 0) return answer;
     const KernelCall call(socket.paths().kernel, direction);
     if (socket.side() == Side::kBoth) continue;
-    // An error is reported only once, so it is left for the next call.
-    if ((events_of(socket.number(), 0) & POLLERR) != 0) return pieces.done();
+    if (!awaits_kernel(socket, direction, flags)) return pieces.done();
     const std::size_t size = pieces.front().size();
     const ssize_t count = from_libc(kernel(socket.number(), pieces.front()));
     if (count > 0) pieces.advance(static_cast<std::size_t>(count));
@@ -235,7 +252,7 @@ void on_alarm(int fd) {
 
 Answer send_on(Socket& socket, Pieces& pieces, int flags) {
   const Answer answer = move_pieces(
-      socket, kOutput, pieces, [&] { return send_blocking(socket, pieces, flags); },
+      socket, kOutput, pieces, flags, [&] { return send_blocking(socket, pieces, flags); },
       [&](int fd, Bytes piece) {
         return libc::sendto(fd, piece.data(), piece.size(), flags | MSG_NOSIGNAL, nullptr, 0);
       });
@@ -244,7 +261,7 @@ Answer send_on(Socket& socket, Pieces& pieces, int flags) {
 
 Answer receive_on(Socket& socket, Pieces& pieces, int flags) {
   return move_pieces(
-      socket, kInput, pieces, [&] { return receive_blocking(socket, pieces, flags); },
+      socket, kInput, pieces, flags, [&] { return receive_blocking(socket, pieces, flags); },
       [&](int fd, Bytes piece) {
         return libc::recvfrom(fd, piece.data(), piece.size(), flags, nullptr, nullptr);
       });

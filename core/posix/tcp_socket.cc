@@ -194,6 +194,7 @@ void TcpSocket::tidy() {
     listing_.on_bypass_closed(bypass->bytes_sent(), bypass->bytes_received());
     if (is_closed_) listing_.on_closed();
     if (bypass->is_finished() || is_closed_) {
+      end->file().close_descriptor();  // In a child, the parent's thread seems to hold it for ever.
       go_on_by_tcp();
     } else if (!link) {
       return;
