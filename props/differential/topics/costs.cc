@@ -44,6 +44,20 @@ void see_growth_since(const Holdings& before) {
        now.descriptors - before.descriptors, now.mappings - before.mappings);
 }
 
+// librdmacm never closes a device that it has used. This has it open one, and returns how many
+// descriptors that took.
+int open_device_for_good() {
+  if (path_of_the_run() != "rdma") return 0;
+  const Holdings before;
+  const Listener listener = listening();
+  const auto [client, server] = connected_to(listener);
+  for (const int fd : {client, server, listener.fd}) MUST(close(fd));
+  await_that([&] { return entries_of("/proc/self/task") == before.threads; });
+  const int kept = Holdings().descriptors - before.descriptors;
+  if (kept > 2) note("librdmacm cannot have kept %d descriptors", kept);
+  return kept;
+}
+
 CASE(cost, connection_that_is_not_busy_has_none) {
   restart_with("WEIR_BYPASS", "busy");
   const Listener listener = listening();
@@ -65,6 +79,7 @@ void see_return_to(const Holdings& before) {
 }
 
 CASE(cost, connection_that_has_gone_idle_has_none) {
+  open_device_for_good();
   const Listener listener = listening();
   const int client = client_of(listener.address);
   const int server = MUST(accept_from(listener.fd));
@@ -76,6 +91,7 @@ CASE(cost, connection_that_has_gone_idle_has_none) {
 }
 
 CASE(cost, connection_that_has_closed_has_none) {
+  open_device_for_good();
   const Listener listener = listening();
   const Holdings before;
   const auto [client, server] = connected_to(listener);
@@ -88,6 +104,8 @@ void limit_descriptors(rlim_t count) {
   rlimit limit{};
   MUST(getrlimit(RLIMIT_NOFILE, &limit));
   limit.rlim_cur = count;
+  MUST(setrlimit(RLIMIT_NOFILE, &limit));
+  limit.rlim_cur += static_cast<rlim_t>(open_device_for_good());
   MUST(setrlimit(RLIMIT_NOFILE, &limit));
 }
 
