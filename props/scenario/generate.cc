@@ -133,6 +133,36 @@ Incident draw_incident(Dice& dice) {
   return incident;
 }
 
+// One short stream whose queue pair breaks under it. Its reader may stay busy without sending, may
+// shut its output meanwhile, and may be stopped in the middle of the redial.
+void aim_at_redial(Dice& dice, Scenario& scenario) {
+  const std::uint32_t pause_us = dice.pick({0U, 1U, 20U, 200U});
+  End sender{
+      .tasks = {{{{Action::kSend, dice.scale(1, 255), dice.between(1, 6), 1, 0, pause_us}}}}};
+  std::vector<Step> steps{{.action = Action::kSleep, .pause_us = dice.scale(1, 255)}};
+  if (dice.one_in(2)) steps.push_back({.action = Action::kShutOutput});
+  const bool is_outage = dice.one_in(2);
+  if (is_outage && dice.one_in(2)) {
+    steps.push_back(
+        {.action = Action::kPeek, .times = 70, .pause_us = 1'000'000, .dont_wait = true});
+  }
+  steps.push_back({.action = Action::kReceiveToEnd, .bytes = 64});
+  Connection connection{.connector = std::move(sender),
+                        .acceptor = {.tasks = {{std::move(steps)}}}};
+  if (dice.one_in(4)) std::swap(connection.connector, connection.acceptor);
+  scenario.connections = {std::move(connection)};
+  scenario.slow_set_up = false;
+
+  const std::uint32_t call = dice.between(1, 2);
+  scenario.bypass = {.is_on = true, .detour_one_in = dice.between(2, 4)};
+  if (is_outage) {
+    scenario.bypass.incidents = {{Mishap::kRdmaOutage, false, call, 0, 30'000'000}};
+  } else {
+    scenario.bypass.incidents = {{Mishap::kFailQueuePairs, false, call},
+                                 {Mishap::kStop, true, call, dice.between(100, 300), 5000}};
+  }
+}
+
 // The programs are those of another family.
 Scenario draw_bypass(Dice& dice) {
   const Family family = dice.pick({Family::kWraparound, Family::kCredits, Family::kLifecycle,
@@ -167,6 +197,7 @@ Scenario draw_bypass(Dice& dice) {
     plan.incidents.push_back(draw_incident(dice));
   }
   plan.shared_memory = dice.one_in(4);
+  if (dice.one_in(6)) aim_at_redial(dice, scenario);
   return scenario;
 }
 
