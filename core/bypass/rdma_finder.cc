@@ -100,7 +100,8 @@ class RdmaFinder::Manager final : private Session::Host {
       return std::nullopt;
     });
     Lock lock(*mutex_);
-    newcomers_.emplace(id, std::unique_ptr<Session>(new Session(*this, terms, mailbox, timer)));
+    newcomers_.emplace(id,
+                       std::make_unique<Session>(static_cast<Host&>(*this), terms, mailbox, timer));
     lock.unlock();
     timer->set(Time::zero());
     return {std::make_unique<RdmaSearch>(mailbox, timer, terms.peer, silent_hosts)};

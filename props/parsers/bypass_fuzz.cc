@@ -12,7 +12,6 @@ namespace weir::bypass {
 namespace {
 
 using fuzzing::Input;
-using transport::Completion;
 using transport::CompletionKind;
 using transport::CompletionStatus;
 using Health = RdmaStream::Health;
