@@ -216,6 +216,7 @@ void BypassSocket::tend_bypass(Time now) {
   bypass_->release_link();
   judge.tell("closes its bypass, with {} bytes left over", bypass_->unread_in_ring());
   link_.reset();
+  search_at_ = now + kSearchPause;
   if (is_closed_) tcp.close();
   alarm->wake();
 }
