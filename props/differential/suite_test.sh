@@ -32,29 +32,35 @@ beyond_direct_mode=(
 case $1 in
   never) options=("${preload[@]}" --path tcp --floor 250) ;;
   no_device)
-    export WEIR_BYPASS=eager WEIR_TRANSPORTS=rdma
+    export WEIR_BYPASS=busy WEIR_TRANSPORTS=rdma
     options=("${preload[@]}" --path tcp --floor 250)
     ;;
   shm) options=("${preload[@]}" --path shm --floor 200) ;;
-  detours) options=(--preload "$here/libdetours.so" --path shm --seed 1 --floor 150) ;;
+  detours) options=(--preload "$here/libdetours.so" --path shm --seed 1 --floor 160) ;;
   linked)
-    options=(--linked "$here/cases_with_weir" --path shm --floor 200)
+    # Weir passes unread bytes to a new program only if LD_PRELOAD has its name. libdl is empty.
+    namesake=${TEST_TMPDIR:?}/cases_with_weir.so
+    cp "$(find /usr/lib -maxdepth 2 -name libdl.so.2 -print -quit)" "$namesake"
+    options=(--linked "$here/cases_with_weir" --preload "$namesake" --path shm --floor 190)
+    export ASAN_OPTIONS=verify_asan_link_order=0 TSAN_OPTIONS=die_after_fork=0
+    # A shell does not have this program's Weir, which in turn lacks the preload's own heap.
+    left_out=(unread.bytes_reach_a_shell_command 'handler.*')
     ;;
   rdma)
     own_network=(props/stand_in/in_own_network)
-    options=("${preload[@]}" "${stand_in[@]}" --path rdma --floor 120)
+    options=("${preload[@]}" "${stand_in[@]}" --path rdma --floor 145)
     left_out=("${beyond_the_stand_in[@]}")
     ;;
   direct_rdma)
     own_network=(props/stand_in/in_own_network)
-    options=("${preload[@]}" "${stand_in[@]}" --path direct --floor 120)
+    options=("${preload[@]}" "${stand_in[@]}" --path direct --floor 165)
     left_out=("${beyond_the_stand_in[@]}" "${beyond_direct_mode[@]}")
     # Loopback has no device, and the stand-in has one table of ports for both families.
     left_out+=(address.{loopback_client,source_is_bound,ipv6_only_listener}'_*')
     ;;
   direct_shm)
     own_network=(props/stand_in/in_own_network)
-    options=(--preload "$here/libshared-memory.so" --path direct --floor 120)
+    options=(--preload "$here/libshared-memory.so" --path direct --floor 180)
     # What a send accepted is with the peer at once, so nothing is ever unsent.
     left_out=("${beyond_direct_mode[@]}" descriptor.counts_unsent_bytes 'ending.linger_runs_out_*')
     # Only the preload splices, and its direct mode has no shared memory.

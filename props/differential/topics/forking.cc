@@ -432,8 +432,13 @@ CASE(fork, handlers_use_and_close_sockets) {
   static const Pair closed = connected();
   pthread_atfork([] { say(kept.client, "prepare "); }, [] { say(kept.client, "parent"); },
                  [] { SEE(close(closed.server)); });
+  const Gate has_started;
   const Gate may_leave;
-  const pid_t child = in_child([&] { may_leave.pass(); });
+  const pid_t child = in_child([&] {
+    has_started.open();
+    may_leave.pass();
+  });
+  has_started.pass();
   MUST(close(closed.server));
   see_recv(closed.client);
   see_recv(kept.server, 14, MSG_WAITALL);
