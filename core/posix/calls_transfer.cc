@@ -37,8 +37,8 @@ int check(const iovec* pieces, std::size_t count, int too_many, bool are_used = 
   return 0;
 }
 
-// Whether the kernel can go on with a call that has moved bytes. It reports an error only once, to a
-// call that has moved none, so the wait for it is made here.
+// Whether the kernel can go on with a call that has moved bytes. It reports an error only once, to
+// a call that has moved none, so the wait for it is made here.
 bool awaits_kernel(Socket& socket, Direction direction, int flags) {
   const WaitOptions options = WaitOptions::of(socket.number());
   Duration timeout = direction == kInput ? options.receive_timeout : options.send_timeout;
@@ -56,7 +56,8 @@ bool awaits_kernel(Socket& socket, Direction direction, int flags) {
 // For a socket that became the kernel's in the middle of a call. It is asked again for each piece,
 // as a new bypass may open.
 template <typename Weir, typename Kernel>
-Answer move_pieces(Socket& socket, Direction direction, Pieces& pieces, int flags, Weir weir, Kernel kernel) {
+Answer move_pieces(Socket& socket, Direction direction, Pieces& pieces, int flags, Weir weir,
+                   Kernel kernel) {
   for (;;) {
     if (const Answer answer = weir(); answer || pieces.done() == 0) return answer;
     const KernelCall call(socket.paths().kernel, direction);

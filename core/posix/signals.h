@@ -18,7 +18,7 @@ struct ThreadState {
   std::atomic<unsigned> depth = 0;
   std::atomic<std::uint64_t> deferred = 0;  // Bit n - 1 stands for signal n.
   std::atomic<std::uint64_t> handled = 0;
-  unsigned handlers = 0;  // That are running.
+  unsigned handlers = 0;                     // That are running.
   std::atomic<bool> has_call_begun = false;  // See Interruptions::begin_early().
 
   // What the kernel is about to sleep by. A handler's return changes both, so that one which comes

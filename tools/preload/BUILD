@@ -28,8 +28,8 @@ weir_library(
     deps = [
         ":host",
         ":reach",
-        "//core/settings",
         "//core/posix",
+        "//core/settings",
     ],
     alwayslink = True,
 )

@@ -1,9 +1,9 @@
 // epoll(7), with its questions and answers.
-#include <chrono>
-#include <sys/syscall.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/select.h>
+#include <sys/syscall.h>
+#include <chrono>
 
 #include "props/differential/sockets.h"
 #include "props/differential/tasks.h"

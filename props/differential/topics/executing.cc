@@ -1,10 +1,10 @@
 // Sockets that reach another program: execve(2), posix_spawn(3) and SCM_RIGHTS.
-#include <sys/wait.h>
-#include <sys/mman.h>
-#include <sys/epoll.h>
-#include <sched.h>
 #include <dlfcn.h>
+#include <sched.h>
 #include <spawn.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <cstdio>
 #include <cstdlib>
 

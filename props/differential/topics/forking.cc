@@ -1,8 +1,8 @@
 // Sockets that cross fork(2).
-#include <sys/syscall.h>
-#include <sched.h>
 #include <grp.h>
+#include <sched.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <cstdlib>
 

@@ -1,8 +1,8 @@
 // Calls that give up waiting: signal(7), SO_RCVTIMEO and SO_SNDTIMEO.
-#include <sys/time.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/sendfile.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <csetjmp>
 
