@@ -14,8 +14,7 @@
 namespace weir::differential {
 namespace {
 
-constexpr int kPatience = 20'000;  // In milliseconds.
-constexpr int kBusyRounds = 150;   // Enough calls to make a connection busy.
+constexpr int kBusyRounds = 150;  // Enough calls to make a connection busy.
 
 // The bytes of the exchange. The server's answer says how the question came.
 constexpr char kAsk = '?';
@@ -44,7 +43,6 @@ class End {
   }
 
   void ask() {
-    if (stopwatch_.ran_for(kPatience)) fail("the connection stays on TCP");
     if (++rounds_ > kBusyRounds) usleep(1000);
     put(kAsk);
   }
@@ -106,7 +104,6 @@ class End {
   const int fd_;
   const int local_port_ = local_address(fd_).port();
   const int peer_port_ = peer_address(fd_).port();
-  const Stopwatch stopwatch_;
   long by_tcp_;
   int otherwise_ = 0;
   int rounds_ = 0;

@@ -1,7 +1,7 @@
 // A bypass opens some time after a connection's first bytes, and most cases send only a few. So
 // when the run names a path, a new connection first exchanges bytes until they take that path. The
-// kernel's own counters are the judge of that. A warm-up adds nothing to the record, unless it
-// fails.
+// kernel's own counters are the judge of that. A warm-up adds nothing to the record. If no bypass
+// opens, the case runs out of time, and the runner shows Weir's reason.
 #pragma once
 
 #include <string_view>
