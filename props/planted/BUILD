@@ -1,6 +1,6 @@
 sh_test(
     name = "applies_test",
-    size = "small",
+    size = "medium",
     srcs = ["applies_test.sh"],
     data = glob(["*.bug"]) + [
         "plant.sh",

@@ -163,6 +163,25 @@ void aim_at_redial(Dice& dice, Scenario& scenario) {
   }
 }
 
+// The first move to the bypass: beside a send that sleeps in the kernel, or with the news of it
+// slower than the bytes that TCP carries behind it.
+void aim_at_move(Dice& dice, Scenario& scenario) {
+  const bool is_beside_kernel = dice.one_in(2);
+  End sender{.tasks = {{{{.action = Action::kSend, .bytes = 300, .times = 8}}}}};
+  End reader{.tasks = {{{{.action = Action::kReceiveToEnd, .bytes = 64}}}}};
+  if (is_beside_kernel) {
+    sender.tasks.push_back(
+        {{{.action = Action::kSend, .times = 8, .pause_us = 2000, .dont_wait = true}}});
+    std::vector<Step>& steps = reader.tasks[0].steps;
+    steps.insert(steps.begin(), {.action = Action::kPeek, .pause_us = 20'000});
+  } else {
+    scenario.adversity = {.hold_completion = dice.between(100, 900)};
+  }
+  scenario.connections = {{.connector = std::move(sender), .acceptor = std::move(reader)}};
+  scenario.bypass = {
+      .is_on = true, .opens_late = is_beside_kernel, .tcp_buffer_bytes = 256, .detour_one_in = 2};
+}
+
 // The programs are those of another family.
 Scenario draw_bypass(Dice& dice) {
   const Family family = dice.pick({Family::kWraparound, Family::kCredits, Family::kLifecycle,
@@ -197,7 +216,11 @@ Scenario draw_bypass(Dice& dice) {
     plan.incidents.push_back(draw_incident(dice));
   }
   plan.shared_memory = dice.one_in(4);
-  if (dice.one_in(6)) aim_at_redial(dice, scenario);
+  if (dice.one_in(6)) {
+    aim_at_redial(dice, scenario);
+  } else if (dice.one_in(10)) {
+    aim_at_move(dice, scenario);
+  }
   return scenario;
 }
 
