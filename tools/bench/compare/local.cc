@@ -20,6 +20,7 @@ struct Case {
   double seconds;  // That a run should take. Zero if the workload decides.
   enum class Unit : std::uint8_t { kThousandsASecond, kGibASecond, kMicroseconds };
   Unit unit = Unit::kThousandsASecond;
+  double least_operations = 500;  // So that on a slow host too each client is long busy.
 
   bool is_one_core = false;
   bool server_has_weir = true;
@@ -35,7 +36,8 @@ std::vector<Case> all_cases(const Plan& plan) {
   const Case rate{"rate_64", "64-byte messages", posix(Kind::kStream, 64, 64), 0.4};
   const Case bulk{"bulk", "1 MiB messages", posix(Kind::kStream, 1 << 20, 1), 0.4,
                   Case::Unit::kGibASecond};
-  const Case redis{"redis_16", "Redis GET, 16 clients", redis_workload(16), 0.7};
+  const Case redis{"redis_16", "Redis GET, 16 clients",       redis_workload(16),
+                   0.7,        Case::Unit::kThousandsASecond, 16'000};
   const Case nginx{"nginx", "nginx, 1 KiB, 16 connections", nginx_workload(true), 0};
 
   // Each of 100 clients takes a fifth of a second to count as busy, so that run is longer.
@@ -45,7 +47,8 @@ std::vector<Case> all_cases(const Plan& plan) {
       bulk,
       {"redis_1", "Redis GET, 1 client", redis_workload(1), 0.5},
       redis,
-      {"redis_100", "Redis GET, 100 clients", redis_workload(100), 2},
+      {"redis_100", "Redis GET, 100 clients", redis_workload(100), 2, Case::Unit::kThousandsASecond,
+       100'000},
       nginx,
       {"connect_echo", "a new connection for each 4-byte echo", posix(Kind::kConnect, 4, 1), 0.4},
       {"connect_nginx", "a new connection for each request to nginx", nginx_workload(false), 0},
@@ -107,9 +110,10 @@ class Runner {
 
   Figures operator()() {
     const double wanted = plan_.is_quick ? case_.seconds / 8 : case_.seconds;
+    const double least = case_.least_operations / (plan_.is_quick ? 2 : 1);
     while (true) {
       const BypassLog log;
-      const Outcome outcome = case_.workload(launch(log), operations_);
+      const Outcome outcome = case_.workload(launch(log), std::max(operations_, least));
       // Only a run that was too short is taken again, and only until one has been long enough.
       is_calibrated_ = is_calibrated_ || outcome.seconds >= wanted * 0.6;
       operations_ = outcome.operations * std::min(wanted / outcome.seconds, 30.0);
@@ -139,7 +143,7 @@ class Runner {
   const Plan& plan_;
   const Case& case_;
   bool is_weir_;
-  double operations_ = 500;
+  double operations_ = 0;
   bool is_calibrated_ = false;
 };
 
