@@ -24,6 +24,12 @@ struct Carrier {
   enum class Path : std::uint8_t { kTcp, kBypass, kDirect } path;
 };
 
+// On a slow host a connection may never make enough calls in a second to count as busy.
+Carrier eager(Carrier carrier) {
+  if (carrier.path == Carrier::Path::kBypass) carrier.prefix.emplace_back("WEIR_BYPASS=eager");
+  return carrier;
+}
+
 // The far end of ssh hands its command to a shell, whatever this end does.
 std::string for_remote_shell(const Command& command) {
   std::string line;
@@ -45,15 +51,7 @@ class Hosts {
   Figures run_trials(const Carrier& carrier, const std::vector<Trial>& trials) {
     if (carrier.path != Carrier::Path::kBypass) return run_posix(carrier, trials);
     Figures all;
-    for (Trial trial : trials) {
-      // A trial is too short to wait for its bypass, which under emulation is slow to open.
-      trial.chatter_ms = 2000;
-      const BypassLog log;
-      Figures figures = run_posix(carrier, {trial}, {log.variable()});
-      const bool is_busy = trial.kind != Kind::kConnect;
-      figures[trial.name + "_share"] = share_of(log, figures.at(trial.name + "_bytes"), is_busy);
-      all.merge(figures);
-    }
+    for (const Trial& trial : trials) all.merge(run_with_bypass(carrier, trial));
     return all;
   }
 
@@ -92,9 +90,15 @@ class Hosts {
     for (const std::string clients : {"1", "16"}) {
       const BypassLog log;
       const double before = bytes_so_far();
-      // Not fewer for a quick run, as each client must have the time to open its bypass.
-      const Command gets{
-          "--csv", "-t", "get", "-c", clients, "-n", plan_.remote.empty() ? "20000" : "1000000"};
+      const std::uint32_t requests = plan_.count(plan_.remote.empty() ? 20'000 : 1'000'000);
+      // Each client must have the time to open its bypass.
+      const Command gets{"--csv",
+                         "-t",
+                         "get",
+                         "-c",
+                         clients,
+                         "-n",
+                         to_string(std::max(requests, has_bypass ? 4000U : 0U))};
       const Command benchmark = (has_bypass ? Command{log.variable()} : Command{}) +
                                 Command{"redis-benchmark"} + where + gets;
       // Its second line is "GET","REQUESTS A SECOND", and more.
@@ -147,6 +151,23 @@ class Hosts {
         run_client(carrier, variables + Command{program, "lead"} + arguments);
     follower.finish();
     return parse_figures(printed);
+  }
+
+  // A trial is too short to wait for its bypass, which on a loaded host can take seconds to open.
+  Figures run_with_bypass(const Carrier& carrier, Trial trial) {
+    constexpr std::uint32_t kLongestChatterMs = 16'000;
+    const bool is_busy = trial.kind != Kind::kConnect;
+    for (trial.chatter_ms = 2000;; trial.chatter_ms *= 2) {
+      const BypassLog log;
+      Figures figures = run_posix(is_busy ? eager(carrier) : carrier, {trial}, {log.variable()});
+      if (is_busy && log.bypassed_bytes() == 0 && trial.chatter_ms < kLongestChatterMs) {
+        fmt::print(stderr, "compare: {} got no bypass in {} ms; trying for longer\n", trial.name,
+                   trial.chatter_ms);
+        continue;
+      }
+      figures[trial.name + "_share"] = share_of(log, figures.at(trial.name + "_bytes"), is_busy);
+      return figures;
+    }
   }
 
   static double share_of(const BypassLog& log, double bytes, bool is_busy) {
@@ -274,7 +295,8 @@ Report compare_sockets(const Plan& plan, const std::string& label) {
                 {"tcp"},
                 {{"redis_1", "1 client, requests/s"}, {"redis_16", "16 clients, requests/s"}}};
   const auto server = [&](const Carrier& carrier) {
-    return Contender{carrier.name, [&] { return hosts.run_redis(carrier); }};
+    return Contender{carrier.name,
+                     [&] { return hosts.run_redis(plan.is_quick ? eager(carrier) : carrier); }};
   };
   redis.rounds.take(plan.rounds, {server(weir), server(direct), server(tcp)});
 
