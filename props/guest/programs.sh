@@ -145,3 +145,11 @@ stat_shows() { [[ $carrier != weir ]] || weir stat --json | jq -e "$1" >/dev/nul
 is_on() {
   stat_shows "any(.connections[]; (.peer | endswith(\":$port\")) and .path == \"$1\" and ${2:-true})"
 }
+
+# The same by the log, for a wait: weir stat and jq are slow to start under emulation.
+has_bypass() {
+  local since
+  since=$(<"$WEIR_LOG")
+  since=${since##*"with $host:$port has closed"}
+  [[ $carrier != weir || $since == *"with $host:$port is open: $transport"* ]]
+}

@@ -32,7 +32,7 @@ start_writer() {
 start_stream() {
   start_reader "${run[@]}"
   start_writer "${run[@]}"
-  eventually 60 is_on "$transport"
+  eventually 60 has_bypass
 }
 
 # end_stream PORT: it ends cleanly, and all of it has arrived.

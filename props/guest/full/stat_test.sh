@@ -5,7 +5,7 @@ source "${WEIR_ROOT:?this is a job for tools/vm}/props/guest/streams.sh"
 
 # stays_on_tcp PATTERN: one end of the stream gives that reason, and TCP carries all of it.
 stays_on_tcp() {
-  eventually 60 stat_shows "any(.connections[]; (.local, .peer | endswith(\":$port\")) and
+  eventually 60 stat_shows "any(.connections[]; (.local + .peer | contains(\":$port\")) and
     .path == \"tcp\" and (.reason // \"\" | test(\"$1\"; \"i\")))"
   weir stat | grep ":$port .*("
   end_stream "$port"
@@ -21,6 +21,7 @@ between() {
 
 begin "RDMA"
 start_stream
+is_on rdma || fail "$(weir stat)"
 stat_shows '.listeners | all(.path == "tcp")' || fail "$(weir stat)"
 weir stat
 

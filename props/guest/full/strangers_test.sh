@@ -73,7 +73,7 @@ has_no_bypass impostor.log
 end_stream "$port"
 port=$((port - 1))
 kill -CONT "${readers[$port]}"
-eventually 60 is_on rdma
+eventually 60 has_bypass
 end_stream "$port"
 port=$((port + 1)) options=
 ! grep 'is open' impostor.log || fail "the impostor had a bypass"
@@ -84,7 +84,7 @@ begin "the firewall drops the port of a server that has a bypass open"
 "${run[@]}" socat -u "TCP-LISTEN:$port,fork" OPEN:/dev/null &
 await_server
 start_writer "${run[@]}"
-eventually 60 is_on rdma
+eventually 60 has_bypass
 nft "add table inet job; add chain inet job input { type filter hook input priority 0; };
   add rule inet job input tcp dport $port tcp flags syn drop"
 is_unreachable || fail "a client got through"

@@ -21,7 +21,7 @@ feed() {
 streams() {
   serve accept=1 read=0
   end connect=1 pour "${@:2}" < <(feed "$1" | tee sent) &
-  eventually 120 is_on rdma
+  eventually 120 has_bypass
   touch "$top/ready.$port"
   wait_for "$server"
   [[ -e $top/mended ]] || fail "it ended during the outage"
@@ -55,13 +55,14 @@ idles() {
   ! has_ended "$unaware" || fail "a connection without keep-alives ended"
 }
 
+begin "five connections"
 faces=(bypass)
 start goes_on
 start closes
 start exits
 start idles --bypass eager
 start idles --require-rdma
-all_are_ready() { (($(compgen -G 'ready.*' | wc -l) == 5)); }
+all_are_ready() { set -- ready.* && (($# == 5)); }
 (eventually 180 all_are_ready) || fail "$(tail ./*/log)"
 
 begin "the link loses everything"

@@ -107,9 +107,12 @@ for _ in {1..6}; do
   clients+=($!)
 done
 master=$(<nginx.pid)
+has_open_bypasses() {
+  [[ $carrier != weir ]] || awk '/ is open/ { ++n } / has closed/ { --n } END { exit n < 2 }' "$WEIR_LOG"
+}
 has_new_workers() { (($(pgrep --parent "$master" | grep -cvxF "$workers") >= 2)); }
 for _ in {1..10}; do
-  eventually 60 stat_shows "any(.connections[]; .path == \"$transport\")"
+  eventually 60 has_open_bypasses
   workers=$(pgrep --parent "$master")
   kill -HUP "$master"
   eventually 60 has_new_workers

@@ -23,10 +23,10 @@ echo "        20 clients increment one counter"
 expect 2000 redis GET counter
 
 echo "        BGSAVE, with a client blocked throughout"
-# The load keeps a bypass open across the fork.
-"${run[@]}" redis-benchmark -h "$host" -p "$port" -c 1 -n 1000000000 -q GET counter >/dev/null &
+# This client keeps a bypass open across the fork.
+"${run[@]}" redis-cli -h "$host" -p "$port" -r -1 -i 0.1 GET counter >/dev/null &
 load=$!
-eventually 60 is_on "$transport"
+eventually 60 is_on "$transport" ".pid == $load"
 redis BLPOP queue 0 >popped &
 waiter=$!
 info_has() { [[ $(redis INFO) == *"$1"* ]]; }
@@ -35,7 +35,7 @@ expect 'Background saving started' redis BGSAVE
 eventually 60 info_has rdb_bgsave_in_progress:0
 info_has rdb_last_bgsave_status:ok || fail "the save failed: $(<log)"
 [[ $(redis-check-rdb dump.rdb) == *'2 keys read'* ]] || fail "the dump is damaged"
-is_on "$transport" '.program == "redis-benchmark"' || fail "the save ended a bypass: $(weir stat)"
+is_on "$transport" ".pid == $load" || fail "the save ended a bypass: $(weir stat)"
 kill "$load"
 expect 1 redis RPUSH queue survived
 wait "$waiter"
