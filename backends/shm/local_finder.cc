@@ -1,11 +1,12 @@
 #include "backends/shm/local_finder.h"
 
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <chrono>
 #include <cstring>
 #include <list>
@@ -67,7 +68,11 @@ bool is_ambiguous(uid_t user) {
 Result<os::TcpSocket> other_end(const Terms& terms) {
   const Result<std::optional<os::TcpSocket>> found = os::find_tcp_socket(terms.peer, terms.local);
   if (!found) return found.error();
-  if (!*found) return bypass::kPeerIsElsewhere;
+  // Any user can bind another host's address and dial from it, but cannot get a connection so.
+  constexpr std::array kConnected{TCP_ESTABLISHED, TCP_FIN_WAIT1, TCP_FIN_WAIT2, TCP_CLOSE_WAIT};
+  if (!*found || std::ranges::count(kConnected, (*found)->state) == 0) {
+    return bypass::kPeerIsElsewhere;
+  }
   return **found;
 }
 

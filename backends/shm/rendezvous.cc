@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "backends/shm/arena.h"
 #include "core/transport/assert.h"
@@ -171,12 +172,15 @@ Socket::Received Socket::receive() {
   message.msg_controllen = rights.bytes.size();
 
   const auto no_fork = descriptors_->delay_forks();
-  ssize_t length = recvmsg(*descriptor_, &message, kQuietly | MSG_CMSG_CLOEXEC);
-  // A peer that left messages unread is reported once, ahead of what it sent.
-  if (length < 0 && errno == ECONNRESET) {
-    length = recvmsg(*descriptor_, &message, kQuietly | MSG_CMSG_CLOEXEC);
-  }
-  if (length < 0) return errno == EAGAIN ? Received(Nothing{}) : End{};
+  // As in ring(). A peer that left messages unread is reported once, ahead of what it sent.
+  const int saved = errno;
+  const auto take = [&] {
+    return syscall(SYS_recvmsg, *descriptor_, &message, kQuietly | MSG_CMSG_CLOEXEC);
+  };
+  long length = take();
+  if (length < 0 && errno == ECONNRESET) length = take();
+  const int error = std::exchange(errno, saved);
+  if (length < 0) return error == EAGAIN ? Received(Nothing{}) : End{};
 
   for (cmsghdr* header = CMSG_FIRSTHDR(&message); header != nullptr;
        header = CMSG_NXTHDR(&message, header)) {

@@ -55,6 +55,7 @@ void Bypass::send_by_link(Pieces& pieces) {
   protocol::OutputSwitch& output = state_.output;
   link_->mark_sending(true);
   take_output_news();
+  const Pieces start = pieces;
   while (pieces.remaining() != 0 && output.room() != 0 && !state_.takes_detour) {
     const std::span<std::byte> run = link_->writable(pieces.remaining());
     if (run.empty()) break;
@@ -75,8 +76,22 @@ void Bypass::send_by_link(Pieces& pieces) {
     if (has_backlog(now)) state_.backlog_until = now + 2 * tuning_.backlog_stall;
   }
   link_->mark_sending(false);
-  // A reader that has stopped waiting for this call has not taken its bytes.
-  if (state_.medium == Medium::kSharedMemory) take_output_news();
+  if (state_.medium != Medium::kSharedMemory || pieces.done() == start.done()) return;
+
+  // A reader that has stopped waiting for this call, as its process was stopped, has not taken its
+  // last bytes. The caller still has them.
+  const ReaderNotice heard = link_->output_news(output.notice()).heard;
+  if (heard.stage == ReaderNotice::Stage::kReading) [[likely]] {
+    return;
+  }
+  const std::size_t moved = pieces.done() - start.done();
+  const std::uint64_t untaken = output.notice().sent - heard.taken;
+  if (heard.stage == ReaderNotice::Stage::kLeft && untaken <= moved && !link_->is_lost()) {
+    output.take_back(untaken);
+    pieces = start;
+    pieces.advance(moved - untaken);
+  }
+  take_output_news();
 }
 
 Result<Bypass::Sent> Bypass::send_by_tcp(Pieces& pieces) {
@@ -154,8 +169,11 @@ Status Bypass::receive(Pieces& pieces) {
     } else if (!std::exchange(has_news, true)) {
       take_news(!is_turn_open());
     } else if (kind != Kind::kWait || state_.tcp.has_failed) {
-      // The kernel reports an error only once, so that must not be behind other bytes.
-      if (has_some && state_.tcp.unread == 0) break;
+      // The kernel reports an error only once, so that must not be behind other bytes of the call.
+      if (pieces.done() != 0 && state_.tcp.unread == 0) {
+        const bool has_ended = state_.tcp.has_fin || state_.tcp.has_failed;
+        return has_some || has_ended ? Status{} : kWouldBlock;
+      }
       const Status status = read_tcp(pieces, pieces.remaining());
       return pieces.done() != before ? Status{} : status;
     } else if (has_some || state_.is_input_shut) {

@@ -1,8 +1,10 @@
 #include "core/posix/blocking.h"
 
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "core/posix/libc.h"
 #include "core/posix/poll_set.h"
@@ -26,49 +28,78 @@ int rest(const Wait& wait, const Interruptions& interruptions) {
   return result < 0 ? static_cast<int>(result) : 1;
 }
 
-}  // namespace
+// libc has signals of its own, which restart every call.
+bool is_libcs_signal(const Interruptions& interruptions) {
+  return has_trampolines() && !interruptions.any();
+}
 
-Answer wait_and_retry(Socket& socket, std::uint32_t events, Duration timeout,
-                      const Pieces* progress, Interruptions& interruptions,
-                      const std::function<Answer()>& attempt) {
-  const auto moved = [progress] {
-    return progress != nullptr ? static_cast<ssize_t>(progress->done()) : 0;
-  };
-  if (timeout == Duration::zero()) return moved() != 0 ? moved() : -EAGAIN;
+Duration timeout_of(const BlockingCall& call) {
+  const WaitOptions options = call.socket.wait_options();
+  if ((call.flags & MSG_DONTWAIT) != 0 || options.is_nonblocking) return Duration::zero();
+  return call.events == kWritable ? options.send_timeout : options.receive_timeout;
+}
 
-  // A socket that has moved bytes, or has a time-out, ends its call at any signal.
-  const auto may_restart = [&] { return moved() == 0 && timeout == kForever; };
-  Wait wait(timeout);
-  bool is_timed = timeout != kForever;
-  pollfd entry{-1, static_cast<short>(events), 0};
-  PollSet set(socket, entry);
-  for (int false_alarms = 0;;) {
-    if (moved() != 0 && !std::exchange(is_timed, true)) wait = Wait(kLongest);
-    const int ready = false_alarms < kMostFalseAlarms ? set.wait(wait, interruptions, nullptr)
-                                                      : rest(wait, interruptions);
-    if (ready == -EINTR) {
-      // libc has signals of its own, which restart every call.
-      const bool is_libcs = has_trampolines() && !interruptions.any();
-      if (is_libcs || (may_restart() && interruptions.ask_for_restart())) continue;
-      return moved() != 0 ? moved() : -EINTR;
-    }
-    const ssize_t moved_before = moved();
-    if (const Answer answer = attempt(); answer != -EAGAIN) return answer;
-    wait.update();
-    if (wait.has_run_out()) return moved() != 0 ? moved() : -EAGAIN;
-    false_alarms = moved() != moved_before ? 0 : false_alarms % kMostFalseAlarms + 1;
-    if (false_alarms == 0) wait.spin_again();
+// For a socket that has become the kernel's in the middle of a call. The kernel's own call would
+// start the time-out again, and would take an error that belongs to the next call.
+Answer finish_in_kernel(const BlockingCall& call, Wait& wait, const Interruptions& interruptions) {
+  const bool sends = call.events == kWritable;
+  if (!sends && call.moved() != 0 && (call.flags & MSG_WAITALL) == 0) return call.moved();
+  pollfd entry{call.socket.number(), static_cast<short>(call.events), 0};
+  const auto poll = [&](timespec* limit) { return system_call(SYS_ppoll, &entry, 1, limit, 0, 0); };
+  for (;; wait.update()) {
+    const long ready = sleep_in_kernel(wait.remaining(), interruptions, nullptr, std::cref(poll));
+    if (ready < 0 ? is_libcs_signal(interruptions) : ready == 0 && !wait.has_run_out()) continue;
+    if (ready <= 0) return call.moved() != 0 ? call.moved() : ready == 0 ? -EAGAIN : -EINTR;
+    if (call.moved() == 0) return kAskKernel;
+
+    int unread = 0;
+    if (!sends) system_call(SYS_ioctl, entry.fd, FIONREAD, &unread);
+    if ((entry.revents & POLLERR) != 0 && unread == 0) return call.moved();
+    const Bytes piece = call.pieces->front();
+    const long count = system_call(sends ? SYS_sendto : SYS_recvfrom, entry.fd, piece.data(),
+                                   piece.size(), call.flags | MSG_DONTWAIT | MSG_NOSIGNAL, 0, 0);
+    if (count > 0) call.pieces->advance(static_cast<std::size_t>(count));
+    if ((count <= 0 && count != -EAGAIN) || call.pieces->remaining() == 0) return call.moved();
   }
 }
 
-Answer send_blocking(Socket& socket, Pieces& pieces, int flags) {
-  return persist(socket, kWritable, (flags & MSG_DONTWAIT) == 0, &pieces,
-                 [&] { return socket.send(pieces, flags); });
-}
+}  // namespace
 
-Answer receive_blocking(Socket& socket, Pieces& pieces, int flags) {
-  return persist(socket, kReadable, (flags & MSG_DONTWAIT) == 0, &pieces,
-                 [&] { return socket.receive(pieces, flags); });
+Answer wait_and_retry(const BlockingCall& call, Interruptions& interruptions,
+                      const std::function<Answer()>& attempt) {
+  const Duration timeout = timeout_of(call);
+  if (timeout == Duration::zero()) return call.moved() != 0 ? call.moved() : -EAGAIN;
+
+  // A socket that has moved bytes, or has a time-out, ends its call at any signal.
+  const auto may_restart = [&] { return call.moved() == 0 && timeout == kForever; };
+  Wait wait(timeout);
+  bool is_timed = timeout != kForever;
+  pollfd entry{-1, static_cast<short>(call.events), 0};
+  std::optional<PollSet> set;
+  for (int false_alarms = 0;;) {
+    if (call.moved() != 0 && !std::exchange(is_timed, true)) wait = Wait(kLongest);
+    if (!set) set.emplace(call.socket, entry);
+    const int ready = false_alarms < kMostFalseAlarms ? set->wait(wait, interruptions, nullptr)
+                                                      : rest(wait, interruptions);
+    if (ready == -EINTR) {
+      if (is_libcs_signal(interruptions) || (may_restart() && interruptions.ask_for_restart()))
+        continue;
+      return call.moved() != 0 ? call.moved() : -EINTR;
+    }
+    const ssize_t moved_before = call.moved();
+    const Answer answer = attempt();
+    if (answer ? *answer != -EAGAIN : may_restart()) return answer;
+    wait.update();
+    if (!answer) {
+      set.reset();
+      const KernelCall in_kernel(call.socket.paths().kernel,
+                                 call.events == kWritable ? Direction::kOutput : Direction::kInput);
+      if (call.socket.side() != Side::kBoth) return finish_in_kernel(call, wait, interruptions);
+    }
+    if (wait.has_run_out()) return call.moved() != 0 ? call.moved() : -EAGAIN;
+    false_alarms = call.moved() != moved_before ? 0 : false_alarms % kMostFalseAlarms + 1;
+    if (false_alarms == 0) wait.spin_again();
+  }
 }
 
 }  // namespace weir::posix

@@ -105,6 +105,15 @@ void BypassThread::after_fork_in_parent() {
   step_mutex_.unlock();
 }
 
+void BypassThread::after_fork_in_child() {
+  for (Job& job : jobs_) {
+    auto* const open = std::get_if<Open>(&job.state);
+    if (open == nullptr) continue;
+    open->end->become_guest();
+    open->end = nullptr;
+  }
+}
+
 void BypassThread::run() {
   std::vector<transport::Channel> channels;
   for (;;) {

@@ -56,6 +56,9 @@ class BypassThread {
   void before_fork();
   void after_fork_in_parent();
 
+  // The child has no such thread, and must be able to close what it has inherited.
+  void after_fork_in_child();
+
  private:
   class Alarm;
 

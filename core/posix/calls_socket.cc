@@ -60,7 +60,7 @@ Answer accept_directly(DirectSocket& listener, sockaddr* address, socklen_t* len
   if ((flags & ~kTypeFlags) != 0) return -EINVAL;
   DirectSocket::Accepted accepted;
   const Answer answer =
-      persist(listener, kReadable, true, nullptr, [&] { return listener.accept(flags, accepted); });
+      persist({listener, kReadable}, [&] { return listener.accept(flags, accepted); });
   if (answer != 0) return answer;
   if (accepted.socket) {
     const Inside inside;
@@ -80,8 +80,7 @@ Answer connect_directly(DirectSocket& socket, const sockaddr* address, socklen_t
   const Answer started = socket.connect(address, length);
   if (started != -EINPROGRESS && started != -EALREADY) return started;
   if (started == -EINPROGRESS && socket.wait_options().is_nonblocking) return started;
-  const Answer answer =
-      persist(socket, kWritable, true, nullptr, [&] { return socket.connect_result(); });
+  const Answer answer = persist({socket, kWritable}, [&] { return socket.connect_result(); });
   return answer == -EAGAIN ? started : answer;
 }
 

@@ -83,7 +83,7 @@ Answer from_pipe(int pipe, DirectSocket& socket, int out, std::size_t size, unsi
   Buffer buffer;
   ssize_t done = 0;
   do {
-    const Answer room = persist(socket, kWritable, true, nullptr, [&] { return socket.room(); });
+    const Answer room = persist({socket, kWritable}, [&] { return socket.room(); });
     if (!room || *room < 0) {
       if (done != 0) break;
       return room ? Answer(signal_if_broken(*room, 0)) : kAskKernel;

@@ -1,11 +1,9 @@
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include <climits>
 #include <cstring>
 #include <type_traits>
 
-#include "backends/linux/clock.h"
 #include "core/posix/blocking.h"
 #include "core/posix/calls.h"
 #include "core/posix/direct.h"
@@ -37,44 +35,16 @@ int check(const iovec* pieces, std::size_t count, int too_many, bool are_used = 
   return 0;
 }
 
-// Whether the kernel can go on with a call that has moved bytes. It reports an error only once, to
-// a call that has moved none, so the wait for it is made here.
-bool awaits_kernel(Socket& socket, Direction direction, int flags) {
-  const WaitOptions options = WaitOptions::of(socket.number());
-  Duration timeout = direction == kInput ? options.receive_timeout : options.send_timeout;
-  if (options.is_nonblocking || (flags & MSG_DONTWAIT) != 0) timeout = {};
-  const timespec limit = os::to_timespec(timeout);
-  pollfd entry{socket.number(), static_cast<short>(direction == kInput ? POLLIN : POLLOUT), 0};
-  if (from_libc(libc::ppoll(&entry, 1, timeout == kForever ? nullptr : &limit, nullptr)) <= 0) {
-    return false;
-  }
-  int unread = 0;
-  if (direction == kInput) system_call(SYS_ioctl, entry.fd, FIONREAD, &unread);
-  return unread != 0 || (entry.revents & POLLERR) == 0;
-}
-
-// For a socket that became the kernel's in the middle of a call. It is asked again for each piece,
-// as a new bypass may open.
-template <typename Weir, typename Kernel>
-Answer move_pieces(Socket& socket, Direction direction, Pieces& pieces, int flags, Weir weir,
-                   Kernel kernel) {
-  for (;;) {
-    if (const Answer answer = weir(); answer || pieces.done() == 0) return answer;
-    const KernelCall call(socket.paths().kernel, direction);
-    if (socket.side() == Side::kBoth) continue;
-    if (!awaits_kernel(socket, direction, flags)) return pieces.done();
-    const std::size_t size = pieces.front().size();
-    const ssize_t count = from_libc(kernel(socket.number(), pieces.front()));
-    if (count > 0) pieces.advance(static_cast<std::size_t>(count));
-    if (count != static_cast<ssize_t>(size) || pieces.remaining() == 0) return pieces.done();
-  }
+Answer send_and_signal(Socket& socket, Pieces& pieces, int flags) {
+  const Answer answer = send_blocking(socket, pieces, flags);
+  return answer ? Answer(signal_if_broken(*answer, flags)) : kAskKernel;
 }
 
 Answer send_vector(Socket& socket, const iovec* vector, std::size_t count, int flags,
                    int too_many = EINVAL) {
   if (const int error = check(vector, count, too_many)) return error;
   Pieces pieces({vector, count});
-  return send_on(socket, pieces, flags);
+  return send_and_signal(socket, pieces, flags);
 }
 
 Answer receive_vector(Socket& socket, const iovec* vector, std::size_t count, int flags,
@@ -84,7 +54,7 @@ Answer receive_vector(Socket& socket, const iovec* vector, std::size_t count, in
   Pieces pieces({vector, count});
   const iovec nowhere{nullptr, pieces.remaining()};
   if (discards) pieces = Pieces({&nowhere, 1});
-  return receive_on(socket, pieces, flags);
+  return receive_blocking(socket, pieces, flags);
 }
 
 bool is_empty(const iovec* pieces, int count) {
@@ -199,7 +169,7 @@ template <typename Byte>
   if (unfinished == nullptr) [[likely]] {
     return done;
   }
-  constexpr auto kMove = kSends ? send_on : receive_on;
+  constexpr auto kMove = kSends ? send_and_signal : receive_blocking;
   return finish_transfer<kMove>(unfinished, {const_cast<std::byte*>(data), size},
                                 static_cast<std::size_t>(done), flags);
 }
@@ -249,23 +219,6 @@ ssize_t after_fast_open(ssize_t result, int fd, const void* to, socklen_t length
 void on_alarm(int fd) {
   const table::Reference file = table::find(fd);
   if (auto* const socket = file.as<TcpSocket>()) socket->on_work();
-}
-
-Answer send_on(Socket& socket, Pieces& pieces, int flags) {
-  const Answer answer = move_pieces(
-      socket, kOutput, pieces, flags, [&] { return send_blocking(socket, pieces, flags); },
-      [&](int fd, Bytes piece) {
-        return libc::sendto(fd, piece.data(), piece.size(), flags | MSG_NOSIGNAL, nullptr, 0);
-      });
-  return answer ? Answer(signal_if_broken(*answer, flags)) : kAskKernel;
-}
-
-Answer receive_on(Socket& socket, Pieces& pieces, int flags) {
-  return move_pieces(
-      socket, kInput, pieces, flags, [&] { return receive_blocking(socket, pieces, flags); },
-      [&](int fd, Bytes piece) {
-        return libc::recvfrom(fd, piece.data(), piece.size(), flags, nullptr, nullptr);
-      });
 }
 
 ssize_t read(int fd, void* buffer, size_t size) {

@@ -6,7 +6,7 @@ namespace weir::posix {
 
 bool free_descriptors() {
   using namespace std::chrono_literals;
-  if (is_inside() || !Process::get().is_current()) return false;
+  if (is_inside() || !Process::is_current()) return false;
   const unsigned before = table::own_count();
   BypassThread& thread = Process::get().bypass_thread();
   const bool was_running = thread.is_running();

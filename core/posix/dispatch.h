@@ -72,10 +72,6 @@ ssize_t transfer(int fd, Direction direction, Call call, Kernel kernel) {
   return transfer_slowly(fd, direction, call, kernel);
 }
 
-// As send() does it, with SIGPIPE, and recv(). The kernel is to be asked only if nothing has moved.
-Answer send_on(Socket& socket, Pieces& pieces, int flags);
-Answer receive_on(Socket& socket, Pieces& pieces, int flags);
-
 inline ssize_t signal_if_broken(ssize_t result, int flags) {
   if (result == -EPIPE && (flags & MSG_NOSIGNAL) == 0) raise(SIGPIPE);
   return result;

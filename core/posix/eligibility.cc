@@ -41,6 +41,13 @@ bool is_set(int fd, const KernelOption& option) {
          length != 0 && value[0] != option.unset;
 }
 
+std::uint8_t state_of(int fd) {
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  libc::getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length);
+  return info.tcpi_state;
+}
+
 // Linux tells which sizes a program has chosen from 5.15 on.
 void take_chosen_sizes(int fd, Options& sizes) {
   constexpr int kBufferLocks = 72;
@@ -80,6 +87,8 @@ Result<bypass::Terms> terms_for(int fd, bypass::Role role) {
   if (terms.peer.port() == 0 || int_option(fd, SOL_SOCKET, SO_PROTOCOL) != IPPROTO_TCP) {
     return reasons::kNotConnected;
   }
+  // A FIN from before the bypass would look like the peer's death.
+  if (state_of(fd) != TCP_ESTABLISHED) return reasons::kShutDown;
   if (!settings.rules.allow_rdma(role == bypass::Role::kConnector ? terms.peer : terms.local)) {
     return reasons::kRule;
   }

@@ -51,14 +51,19 @@ void after_fork_in_parent() {
 void after_fork_in_child(bool may_start_threads) {
   const std::unique_ptr<Fork> fork(current_fork);
   ++forks_behind;
+  Process::note_own_id();
   table::after_fork_in_child();
   forget_own_threads_in_child();
   if (fork->process != nullptr) fork->process->direct().after_fork_in_child();
   if (Process::if_made() != nullptr) Process::start_afresh(may_start_threads);
   for (const table::Reference& file : fork->files) file->after_fork_in_child();
+  if (fork->process != nullptr) fork->process->bypass_thread().after_fork_in_child();
 }
 
-[[gnu::constructor]] void start() { install_fork_handlers(); }
+[[gnu::constructor]] void start() {
+  Process::note_own_id();
+  install_fork_handlers();
+}
 
 }  // namespace
 

@@ -128,6 +128,8 @@ Status KernelTcp::send(Pieces& pieces) {
   for (const std::size_t before = pieces.done();;) {
     const Message message(pieces, pieces.remaining());
     const long sent = system_call(SYS_sendmsg, fd(), &message.header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    // The call can only return its count, so the error that it took must not leave a clean end.
+    if (pieces.done() != 0 && sent < 0 && sent != -EAGAIN && sent != -EPIPE) reset();
     if (sent < 0) return pieces.done() != before && sent == -EAGAIN ? Status{} : failure(sent);
     pieces.advance(static_cast<std::size_t>(sent));
     if (pieces.remaining() == 0 || static_cast<std::size_t>(sent) < message.bytes) return {};
@@ -171,11 +173,12 @@ void KernelTcp::reset() {
   if (is_still_ours()) reset(fd());
 }
 
-// The shutdown fails, but leaves the socket as a reset from the peer does.
+// The shutdown fails, but leaves the socket as a reset from the peer does. A connection that had
+// ended has no error to report, so its reads must go on failing, and not find a clean end.
 void KernelTcp::reset(int fd) {
   const sockaddr nowhere{.sa_family = AF_UNSPEC, .sa_data = {}};
   system_call(SYS_connect, fd, &nowhere, sizeof nowhere);
-  system_call(SYS_shutdown, fd, SHUT_RDWR);
+  if ((events_of(fd, 0) & POLLERR) != 0) system_call(SYS_shutdown, fd, SHUT_RDWR);
 }
 
 }  // namespace weir::posix

@@ -143,7 +143,7 @@ int execute(const std::function<Successor()>& successor, const std::function<int
   if (process == nullptr) return exec();
   hand_over_sockets(successor);
   // The child of vfork() leaves its parent's memory as it is, and holds nothing of it at the exec.
-  if (!process->is_current()) return exec();
+  if (!Process::is_current()) return exec();
 
   if (process->direct().is_open() && successor().will_run) finish_direct_sockets(*process);
   const Pause pause(process->bypass_thread());
@@ -169,7 +169,7 @@ void spawn(const std::function<Successor()>& successor, const std::function<void
 long change_credentials(const std::function<long()>& change) {
   if (is_inside() || (is_filtered && !has_started())) return change();
   Process& process = Process::get();
-  if ((is_filtered && !process.direct().is_open()) || !process.is_current()) return change();
+  if ((is_filtered && !process.direct().is_open()) || !Process::is_current()) return change();
 
   // The bypass thread has credentials of its own too, which its later threads would inherit.
   const Pause pause(process.bypass_thread());
@@ -202,24 +202,26 @@ long change_namespaces(const std::function<long()>& change) {
   });
 }
 
-bool is_borrowing_memory() { return has_started() && !Process::get().is_current(); }
+bool is_borrowing_memory() { return !Process::is_current(); }
 
 bool has_started() { return Process::if_made() != nullptr; }
 
-void end_bypasses_for_good() {
+bool end_bypasses_for_good() {
   Process* const process = started_process();
-  if (process != nullptr && !process->is_current()) return;
+  if (!Process::is_current()) return true;
   Process::forbid_bypasses(reasons::kConfined);
-  if (process == nullptr) return;
-  for_each<TcpSocket>([](int, TcpSocket& socket) { socket.hand_to_kernel(reasons::kConfined); });
+  if (process == nullptr) return true;
+  bool has_unread = false;
+  for_each<TcpSocket>(
+      [&](int, TcpSocket& socket) { has_unread |= !socket.hand_to_kernel(reasons::kConfined); });
   const Pause pause(process->bypass_thread());
   await_own_threads();
+  return !has_unread;
 }
 
 // The filter may kill the process for any call of Weir's, so it forgets all files that it can.
 void stop_for_seccomp() {
-  Process* const process = started_process();
-  if (is_filtered || (process != nullptr && !process->is_current())) return;
+  if (is_filtered || !Process::is_current()) return;
   end_bypasses_for_good();
   Process::stop_tracking();
   bool needs_sets = false;
@@ -236,7 +238,7 @@ void stop_for_seccomp() {
 void finish_process() {
   Process* const process = started_process();
   if (process == nullptr || (is_filtered && !process->direct().is_open()) ||
-      !process->is_current()) {
+      !Process::is_current()) {
     return;
   }
   // Signals may come meanwhile. If a handler exits, that ends the wait.

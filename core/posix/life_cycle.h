@@ -54,8 +54,9 @@ bool has_started();
 // As the child of vfork() is.
 bool is_borrowing_memory();
 
-// Before chroot() or io_uring, and before a seccomp filter.
-void end_bypasses_for_good();
+// Before chroot() or io_uring, and before a seccomp filter. The first is false if bypass bytes are
+// unread, which the kernel alone would miss.
+bool end_bypasses_for_good();
 void stop_for_seccomp();
 
 // Waits a bounded time for what sockets have accepted to be delivered. exit() does this by itself.

@@ -12,6 +12,7 @@ namespace {
 
 constinit std::atomic<Process*> current = nullptr;
 constinit std::atomic<const Error*> ban = nullptr;
+constinit std::atomic<pid_t> own_id = 0;
 constinit std::atomic<bool> is_tracking = true;
 
 }  // namespace
@@ -50,8 +51,7 @@ void WakeupPool::clear() {
 }
 
 Process::Process(bool may_start_threads)
-    : pid_(getpid()),
-      may_start_threads_(may_start_threads),
+    : may_start_threads_(may_start_threads),
       runtime_(host::make_runtime()),
       bypass_thread_(*runtime_),
       direct_(*runtime_) {}
@@ -77,7 +77,9 @@ void Process::start_afresh(bool may_start_threads) {
   current = all.emplace_back(new Process(may_start_threads));
 }
 
-bool Process::is_current() const { return pid_ == getpid(); }
+void Process::note_own_id() { own_id = getpid(); }
+
+bool Process::is_current() { return own_id == 0 || own_id == getpid(); }
 
 void Process::forbid_bypasses(const Error& reason) { ban = &reason; }
 

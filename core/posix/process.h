@@ -40,8 +40,11 @@ class Process {
   // In a forked child. Only one that libc's fork() made may start a thread.
   static void start_afresh(bool may_start_threads);
 
+  // At the start, and in a forked child.
+  static void note_own_id();
+
   // False in a child that shares this process's memory, or that was made behind Weir's back.
-  [[nodiscard]] bool is_current() const;
+  static bool is_current();
 
   // For good, and for its children too.
   static void forbid_bypasses(const Error& reason);
@@ -62,7 +65,6 @@ class Process {
  private:
   explicit Process(bool may_start_threads);
 
-  const pid_t pid_;
   const bool may_start_threads_;
   std::atomic<bool> has_given_up_rdma_ = false;
   const std::unique_ptr<transport::Runtime> runtime_;

@@ -73,7 +73,7 @@ std::optional<Error> TcpSocket::obstacle() const {
 
 void TcpSocket::on_work() {
   // Starting a thread is not safe where libc may be in the middle of anything.
-  if (is_inside() || is_in_handler() || !Process::get().is_current()) return;
+  if (is_inside() || is_in_handler() || !Process::is_current()) return;
   const Inside inside;
   {
     const std::scoped_lock lock(mutex_);
@@ -205,7 +205,7 @@ void TcpSocket::tidy() {
 }
 
 void TcpSocket::leave_bypass() {
-  const bool is_current = Process::get().is_current();
+  const bool is_current = Process::is_current();
   const auto step = [&](bool gives_up) {
     const Inside inside;
     const std::scoped_lock lock(mutex_);
@@ -262,7 +262,7 @@ void TcpSocket::hand_over(int fd, bool can_inherit) {
     KernelTcp::reset(fd);
     bypass->abort();
   }
-  if (Process::get().is_current()) tidy();
+  if (Process::is_current()) tidy();
 }
 
 void TcpSocket::take_back_file() {

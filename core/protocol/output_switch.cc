@@ -32,6 +32,11 @@ void OutputSwitch::sent(std::uint64_t bytes) {
   notice_.sent += bytes;
 }
 
+void OutputSwitch::take_back(std::uint64_t bytes) {
+  WEIR_ASSERT(route() == Route::kBypass && bytes <= notice_.sent - landed_bytes_);
+  notice_.sent -= bytes;
+}
+
 void OutputSwitch::come_back() {
   if (route() != Route::kBypass) return;
   notice_.stage = Stage::kEnded;

@@ -39,6 +39,10 @@ class OutputSwitch {
   void move(std::uint64_t tcp_written, std::uint64_t bytes);
   void sent(std::uint64_t bytes);
 
+  // For bytes that a reader has left without, if their call can still send them by TCP. The news of
+  // its leaving must follow.
+  void take_back(std::uint64_t bytes);
+
   // Ends the turn, as when the reader has stalled. The second is for good.
   void come_back();
   void retire();

@@ -66,8 +66,9 @@ constinit std::string_view own_name;
 posix::Successor successor_of(const Path& path, Words environment, bool shell_helps) {
   const bool is_named = !own_name.empty() && value_in(environment, "LD_PRELOAD=").find(own_name) !=
                                                  std::string_view::npos;
-  return {.will_run = is_program(path.data()) && (shell_helps || has_known_format(path.data())),
-          .has_preload = is_named && is_in_reach(path.data())};
+  return {
+      .will_run = is_program(path.data()) && (shell_helps || has_known_format(path.data())),
+      .has_preload = is_named && access("/proc/self/fd", R_OK) == 0 && is_in_reach(path.data())};
 }
 
 // The new program's environment decides, so a script can exempt one command. This refuses a program

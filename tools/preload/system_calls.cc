@@ -155,10 +155,7 @@ long on_anything(long number, const Arguments& a, const Kernel& kernel) {
     case SYS_io_uring_setup:
       // What goes through a ring would miss Weir. A runtime that makes this call by number, as
       // libuv does for its epoll sets, does without one on an older kernel.
-      if (!settings::current().require_rdma) {
-        posix::end_bypasses_for_good();
-        return kernel();
-      }
+      if (!settings::current().require_rdma && posix::end_bypasses_for_good()) return kernel();
       errno = ENOSYS;
       return -1;
     default:
