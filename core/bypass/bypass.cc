@@ -378,7 +378,7 @@ void Bypass::take_input_news() {
     if (news.landed.stage == ReaderNotice::Stage::kRecalled) {
       const Time now = runtime_.now();
       state_.leave_by = std::min(state_.leave_by, now + tuning_.answer);
-      if (is_quiet || now >= state_.leave_by) input.leave();
+      if (is_quiet || (now >= state_.leave_by && !state_.has_leisure)) input.leave();
     } else {
       state_.leave_by = kNever;  // The link takes a landing back while its path is down.
     }
@@ -477,7 +477,16 @@ void Bypass::keep_loss_visible() {
 
 // The end.
 
-void Bypass::depart() {
+void Bypass::depart_at_leisure() {
+  const bool has_leisure =
+      state_.has_leisure || state_.input.notice().stage == ReaderNotice::Stage::kReading;
+  leave_link(has_leisure);
+}
+
+void Bypass::depart() { leave_link(false); }
+
+void Bypass::leave_link(bool has_leisure) {
+  state_.has_leisure = has_leisure;
   if (!has_link()) return;
   state_.output.retire();
   state_.input.recall();

@@ -86,6 +86,7 @@ class Bypass {
     bool has_retirement_landed = false;
     bool is_input_shut = false;
     bool is_closed = false;
+    bool has_leisure = false;
     bool takes_detour = false;
     bool resets_on_close = false;
     bool was_reset = false;
@@ -156,6 +157,10 @@ class Bypass {
   // Both directions go back to TCP for good, and lose nothing. Call tend() until is_over().
   void depart();
 
+  // The same for a bypass that is only idle. It waits for a stopped sender for as long as that
+  // takes, where depart() leaves without the bytes that it may be about to post.
+  void depart_at_leisure();
+
   // The same for the socket's last close, after which nobody will read. If bytes are unread, the
   // close will be a reset, as for TCP.
   void close();
@@ -204,6 +209,7 @@ class Bypass {
   void take_news(bool samples_tcp);
   void heed_tcp();
   void lose_link();
+  void leave_link(bool has_leisure);
   void settle();
   void keep_loss_visible();
 

@@ -182,16 +182,21 @@ bool BypassThread::step(Job& job, Time now, bool is_tick, bool must_end) {
     job.busy_at = job.started_at = now;
     if (!must_end && !start_search(job)) return false;
   }
-  must_end |= !work || is_idle(job, *work, now);
-  if (!std::holds_alternative<Open>(job.state) && !go_on_searching(job, now, must_end))
+  must_end |= !work;
+  const bool is_idle = work && has_gone_idle(job, *work, now);
+  if (!std::holds_alternative<Open>(job.state) && !go_on_searching(job, now, must_end || is_idle))
     return false;
   const bool is_program_away =
       !work || (is_tick ? std::exchange(job.work_at_tick, *work) : job.work_at_tick) == *work;
-  return !std::holds_alternative<Open>(job.state) || tend(job, now, is_program_away, must_end);
+  auto* const open = std::get_if<Open>(&job.state);
+  if (open == nullptr) return true;
+  open->departs |= must_end;
+  open->is_idle |= is_idle;
+  return tend(job, now, is_program_away);
 }
 
 // A quarter of the work that opens a bypass keeps it open for thrice as long.
-bool BypassThread::is_idle(Job& job, std::uint64_t work, Time now) {
+bool BypassThread::has_gone_idle(Job& job, std::uint64_t work, Time now) {
   if (work - job.work_when_busy > busy_work() / 4) {
     job.work_when_busy = work;
     job.busy_at = now;
@@ -247,16 +252,15 @@ bool BypassThread::go_on_searching(Job& job, Time now, bool must_end) {
   return true;
 }
 
-bool BypassThread::tend(Job& job, Time now, bool is_program_away, bool must_end) {
+bool BypassThread::tend(Job& job, Time now, bool is_program_away) {
   Open& open = std::get<Open>(job.state);
-  open.departs |= must_end;
   job.alarm->is_set = true;
   const bool gives_up = open.awaits_peer_since != kNever &&
                         now - open.awaits_peer_since > 2 * TcpSocket::kLandingTime;
   const bool takes_detour = job.medium == Medium::kRdma && now >= open.next_detour;
   if (takes_detour) open.next_detour = now + kDetourInterval;
-  const TcpSocket::Tended tended =
-      job.socket->tend(*open.end, {is_program_away, takes_detour, open.departs, gives_up});
+  const TcpSocket::Tended tended = job.socket->tend(
+      *open.end, {is_program_away, takes_detour, open.is_idle, open.departs, gives_up});
   const bool awaits_peer = tended == TcpSocket::Tended::kAwaitsPeer;
   open.awaits_peer_since =
       awaits_peer && open.departs ? std::min(open.awaits_peer_since, now) : kNever;

@@ -70,6 +70,7 @@ class BypassThread {
     std::shared_ptr<BypassEnd> end;
     Time next_detour;
     Time awaits_peer_since = kNever;
+    bool is_idle = false;
     bool departs = false;
   };
 
@@ -94,8 +95,8 @@ class BypassThread {
   bool step(Job& job, Time now, bool is_tick, bool must_end);
   bool start_search(Job& job);
   bool go_on_searching(Job& job, Time now, bool must_end);
-  bool tend(Job& job, Time now, bool is_program_away, bool must_end);
-  static bool is_idle(Job& job, std::uint64_t work, Time now);
+  bool tend(Job& job, Time now, bool is_program_away);
+  static bool has_gone_idle(Job& job, std::uint64_t work, Time now);
 
   transport::Runtime& runtime_;
 

@@ -143,7 +143,7 @@ Result<std::shared_ptr<BypassEnd>> TcpSocket::attach(std::unique_ptr<bypass::Lin
 }
 
 TcpSocket::Tended TcpSocket::tend(BypassEnd& end, const Orders& orders) {
-  const auto [is_program_away, takes_detour, departs, gives_up] = orders;
+  const auto [is_program_away, takes_detour, is_idle, departs, gives_up] = orders;
   Tended tended = Tended::kOver;
   bool wakes = false;
   if (std::unique_lock lock(mutex_); bypassed() != nullptr && bypassed()->end.get() == &end) {
@@ -152,7 +152,11 @@ TcpSocket::Tended TcpSocket::tend(BypassEnd& end, const Orders& orders) {
     const Access bypass(end);
     if (gives_up && bypass->has_link()) bypass->abort();
     if (takes_detour) bypass->take_detour();
-    if (departs || pin_) bypass->depart();
+    if (departs || pin_) {
+      bypass->depart();
+    } else if (is_idle) {
+      bypass->depart_at_leisure();
+    }
     const bool arms = is_rdma && (is_program_away || bypass->is_waiting_for_peer());
     wakes = bypass->tend({.will_sleep = arms, .has_tcp_news = is_program_away});
     wakes |= std::exchange(bypassed()->has_blocked_writers, false);

@@ -67,6 +67,7 @@ class TcpSocket final : public Socket {
   struct Orders {
     bool is_program_away;
     bool takes_detour;
+    bool is_idle;
     bool departs;
     bool gives_up;
   };

@@ -203,8 +203,7 @@ void BypassSocket::search(Time now) {
 
 void BypassSocket::tend_bypass(Time now) {
   if (now >= busy_until_ && bypass_->has_link()) {
-    has_departed = true;
-    bypass_->depart();
+    bypass_->depart_at_leisure();
     alarm->wake();
   }
   watcher_->wakes_task = bypass_->is_waiting_for_peer();
