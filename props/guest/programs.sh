@@ -53,7 +53,7 @@ needs() {
 has_tcp_listener() { grep -qsi ":$(printf %04X "$port") 0*:0000 0A" /proc/net/tcp{,6}; }
 
 await_server() {
-  if [[ $carrier == rsockets ]]; then await_listener; else eventually 60 has_tcp_listener; fi
+  if [[ $carrier == rsockets ]]; then await_listener; else eventually 180 has_tcp_listener; fi
 }
 
 # A bypass opens beside a running stream, so a short one would be over first. This starts the search

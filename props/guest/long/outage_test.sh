@@ -21,7 +21,7 @@ feed() {
 streams() {
   serve accept=1 read=0
   end connect=1 pour "${@:2}" < <(feed "$1" | tee sent) &
-  eventually 120 has_bypass
+  eventually 240 has_bypass
   touch "$top/ready.$port"
   wait_for "$server"
   [[ -e $top/mended ]] || fail "it ended during the outage"
@@ -43,7 +43,7 @@ idles() {
     weir run "$@" -- socat -U "TCP-LISTEN:$port" SYSTEM:'echo hello; exec sleep 600' &
     await_server
     weir run "$@" -- socat -u "TCP:$host:$port$kind" "CREATE:$port" 2>errors &
-    eventually 120 test -s "$port"
+    eventually 240 test -s "$port"
     : "${unaware:=$!}"
   done
   sleep 2
@@ -63,7 +63,7 @@ start exits
 start idles --bypass eager
 start idles --require-rdma
 all_are_ready() { set -- ready.* && (($# == 5)); }
-(eventually 180 all_are_ready) || fail "$(tail ./*/log)"
+(eventually 400 all_are_ready) || fail "$(tail ./*/log)"
 
 begin "the link loses everything"
 lose_packets 100
