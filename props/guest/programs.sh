@@ -8,13 +8,13 @@ source "$WEIR_ROOT/props/guest/checks.sh"
 carrier=${1:-weir}
 # shellcheck disable=SC2034  # For the jobs.
 if [[ -d /run/exchange ]]; then
-  transport=rdma host=192.0.2.1 host6=2001:db8::1 load_seconds=10 load_requests=20000
+  transport=rdma host=192.0.2.1 host6=2001:db8::1 load_seconds=10 load_requests=20000 tcp_rate=3mbit
   export WEIR_TRANSPORTS=rdma
   # An emulated machine can stall for longer than an attempt would last.
   export WEIR_CONNECT_TIMEOUT=30s
   chmod 666 /dev/infiniband/* # As udev would.
 else
-  transport=shm host=127.0.0.1 host6=::1 load_seconds=2 load_requests=100000
+  transport=shm host=127.0.0.1 host6=::1 load_seconds=2 load_requests=100000 tcp_rate=16mbit
   [[ $(ip -oneline address) != *global* ]] || fail "run this through props/guest/run-jobs"
 fi
 
@@ -57,14 +57,17 @@ await_server() {
 }
 
 # A bypass opens beside a running stream, so a short one would be over first. This starts the search
-# at once, and holds TCP to 2 MB a second until it has succeeded.
+# at once, and slows TCP, the more so under emulation, where opening can take seconds.
 favour_the_bypass() {
   [[ $carrier == weir ]] || return 0
   export WEIR_BYPASS=eager
   usual_send_buffers=$(</proc/sys/net/ipv4/tcp_wmem)
   echo 4096 16384 262144 >/proc/sys/net/ipv4/tcp_wmem
-  tc qdisc add dev lo root tbf rate 16mbit burst 128k limit 16m
+  tc qdisc add dev lo root tbf rate "$tcp_rate" burst 128k limit 16m
 }
+
+# For streams that no bypass will take.
+hurry_tcp() { [[ $carrier != weir ]] || tc qdisc change dev lo root tbf rate 160mbit burst 128k limit 16m; }
 
 # For the programs that start from now on.
 use_default_settings() {

@@ -4,6 +4,7 @@
 source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 hash node || fail "install nodejs first"
 favour_the_bypass
+hurry_tcp
 
 cat >echo.js <<'JS'
 const assert = require('assert'), cluster = require('cluster'), http = require('http');

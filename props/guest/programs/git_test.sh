@@ -5,6 +5,7 @@
 source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 needs git
 favour_the_bypass
+hurry_tcp
 
 begin "a push and a clone"
 git init --quiet --bare --initial-branch main store

@@ -47,6 +47,6 @@ proxy
 went_by_bypass 48000000
 
 begin "the same with splicing, which needs the kernel's TCP"
-[[ $carrier != weir ]] || tc qdisc change dev lo root tbf rate 160mbit burst 128k limit 16m
+hurry_tcp
 proxy $'option splice-request\n  option splice-response'
 measure_share 48000000

@@ -5,6 +5,7 @@
 source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 needs sshd ssh ssh-keygen
 favour_the_bypass
+hurry_tcp
 
 begin "a remote command echoes 2 MB"
 ssh-keygen -q -t ed25519 -N '' -f host_key

@@ -13,10 +13,11 @@ server=$!
 await_server
 random_file value 5000000
 # One call that blocks stays on the path that it began on, so the first go by TCP.
-expect "$(printf 'OK\n%.0s' {1..8})" redis -r 8 -i 0.2 -x SET large <value
+hurry_tcp
+expect "$(printf 'OK\n%.0s' {1..12})" redis -r 12 -i $((load_seconds / 10)).3 -x SET large <value
 redis --raw GET large | head -c -1 >returned
 same_bytes value returned
-went_by_bypass 45000000
+went_by_bypass 65000000
 
 echo "        20 clients increment one counter"
 "${run[@]}" redis-benchmark -h "$host" -p "$port" -c 20 -n 2000 -q INCR counter >/dev/null

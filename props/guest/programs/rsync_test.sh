@@ -5,6 +5,7 @@
 source "${WEIR_ROOT:?this is a job for run-jobs}/props/guest/programs.sh" "$@"
 needs rsync
 favour_the_bypass
+hurry_tcp
 
 begin "a tree, up and down"
 mkdir -m 777 tree store

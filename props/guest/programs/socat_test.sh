@@ -31,6 +31,7 @@ kill "$server"
 went_by_bypass 18000000
 
 begin "fork and exec: sha256sum has the connection as its standard streams"
+hurry_tcp
 "${run[@]}" socat "TCP-LISTEN:$port,fork" EXEC:sha256sum,nofork &
 server=$!
 await_server
