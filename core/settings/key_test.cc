@@ -55,12 +55,13 @@ TEST(KeyFormat, ThirtyTwoRandomBytesServeEvenIfSomeLookLikeSpace) {
 }
 
 TEST(KeyFormat, WhatIsNoKeyIsRefused) {
+  const std::string twice = kLine + '\n' + kLine;
   for (const std::string& text : {""s, kPhrase.substr(1) + '\n', std::string(64, '\n'),
                                   std::string(64, '\0'), "é" + std::string(64, ' ')}) {
     EXPECT_THAT(outcome(parse_key(text)), HasSubstr("under 32")) << text;
   }
-  for (const std::string& text : {kLine.substr(0, 60), kLine + '0', kLine + '\n' + kLine,
-                                  "key=" + kLine, kLine.substr(0, 74) + 'g', "# " + kLine}) {
+  for (const std::string& text : {kLine.substr(0, 60), kLine + '0', twice, "key=" + kLine,
+                                  kLine.substr(0, 74) + 'g', "# " + kLine}) {
     EXPECT_THAT(outcome(parse_key(text)), HasSubstr("copy it again")) << text;
   }
   EXPECT_THAT(outcome(parse_key("weir-key-2:" + kDigits)), HasSubstr("upgrade"));

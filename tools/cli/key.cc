@@ -34,8 +34,8 @@ fs::path default_path() {
   settings::read_variables(std::getenv, chosen);
   const bool is_named =
       !chosen.key_file.empty() && chosen.key_file != settings::Settings::kNoKeyFile;
-  const std::string path = is_named ? settings::named_key_file(chosen.key_file, std::getenv)
-                                    : settings::user_key_file(std::getenv);
+  std::string path = is_named ? settings::named_key_file(chosen.key_file, std::getenv)
+                              : settings::user_key_file(std::getenv);
   if (path.empty()) throw std::runtime_error("HOME is not set; give the key's path");
   return path;
 }
