@@ -43,7 +43,13 @@ Duration timeout_of(const BlockingCall& call) {
 // start the time-out again, and would take an error that belongs to the next call.
 Answer finish_in_kernel(const BlockingCall& call, Wait& wait, const Interruptions& interruptions) {
   const bool sends = call.events == kWritable;
-  if (!sends && call.moved() != 0 && (call.flags & MSG_WAITALL) == 0) return call.moved();
+  const WaitOptions options = call.socket.wait_options();
+  const auto has_enough = [&] {
+    if (call.moved() == 0) return false;
+    const std::size_t size = call.pieces->done() + call.pieces->remaining();
+    return call.pieces->done() >= (sends ? size : options.enough(size, call.flags));
+  };
+  if (has_enough()) return call.moved();
   pollfd entry{call.socket.number(), static_cast<short>(call.events), 0};
   const auto poll = [&](timespec* limit) { return system_call(SYS_ppoll, &entry, 1, limit, 0, 0); };
   for (;; wait.update()) {
@@ -59,7 +65,7 @@ Answer finish_in_kernel(const BlockingCall& call, Wait& wait, const Interruption
     const long count = system_call(sends ? SYS_sendto : SYS_recvfrom, entry.fd, piece.data(),
                                    piece.size(), call.flags | MSG_DONTWAIT | MSG_NOSIGNAL, 0, 0);
     if (count > 0) call.pieces->advance(static_cast<std::size_t>(count));
-    if ((count <= 0 && count != -EAGAIN) || call.pieces->remaining() == 0) return call.moved();
+    if ((count <= 0 && count != -EAGAIN) || has_enough()) return call.moved();
   }
 }
 
