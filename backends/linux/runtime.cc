@@ -171,8 +171,10 @@ class Runtime::Selector final : public transport::Selector {
     }
   }
 
+  // By syscall(), because a program's thread comes here, and write() is a cancellation point.
   void interrupt() override {
-    if (!is_interrupted_.exchange(true)) eventfd_write(wake_descriptor_, 1);
+    const eventfd_t one = 1;
+    if (!is_interrupted_.exchange(true)) syscall(SYS_write, wake_descriptor_, &one, sizeof one);
   }
 
  private:

@@ -79,6 +79,18 @@ TEST(Selector, LeavesOnlyTheReadyChannelsAndAnInterruptEndsOneWait) {
   close(ready);
 }
 
+TEST(Selector, AnInterruptIsNoCancellationPoint) {
+  Runtime runtime;
+  const auto selector = runtime.make_selector().value();
+  bool has_returned = false;
+  std::thread([&] {
+    pthread_cancel(pthread_self());
+    selector->interrupt();
+    has_returned = true;
+  }).join();
+  EXPECT_TRUE(has_returned);
+}
+
 TEST(RuntimeDeathTest, AForkedChildHasNeitherThePlacedDescriptorNorTheMemory) {
   static constexpr int kPlace = 200;
   Runtime runtime([](int descriptor) {

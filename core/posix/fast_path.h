@@ -2,13 +2,15 @@
 // they lie in the table, which never frees them.
 #pragma once
 
+#include <sys/syscall.h>
+
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <thread>
 #include <utility>
 
+#include "core/posix/libc.h"
 #include "core/posix/on_jump.h"
 
 namespace weir::sockets {
@@ -104,7 +106,8 @@ class DirectPath {
   void close() {
     if (!std::exchange(is_open_, false)) return;
     // A yield would never let a holder of lower priority run.
-    while (take() == nullptr) std::this_thread::sleep_for(std::chrono::microseconds(1));
+    constexpr timespec kPause{0, 1000};
+    while (take() == nullptr) system_call(SYS_nanosleep, &kPause, nullptr);
   }
 
   // In a forked child, where the thread that has the token does not exist.

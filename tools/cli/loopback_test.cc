@@ -84,7 +84,7 @@ TEST_F(Loopback, WithNoDeviceAWildcardServesLoopbackAloneAndSaysSo) {
             "weir: no RDMA device found, so 0.0.0.0:7471 takes only loopback clients; see 'weir "
             "doctor'\nhello\n");
   const std::string report = succeeds_as_user("./weir doctor || test $? = 1");
-  EXPECT_THAT(report, HasSubstr("serves loopback alone"));
+  EXPECT_THAT(report, HasSubstr("only connections within this host"));
   EXPECT_THAT(report, ContainsRegex("ok +loopback +1 MiB went through shared memory"));
   EXPECT_THAT(succeeds_as_user("./weir bench --backend verbs --size 64 --count 20 --blocking"),
               ContainsRegex("two threads of this process, through shared memory at 127.0.0.1:"));

@@ -40,8 +40,10 @@ TEST_F(Libraries, SimExportsTheSocketApiAndTheWorld) {
 TEST_F(Libraries, PreloadExportsItsListWhichIsAllLibcs) {
   const std::string exports = exports_of("../../preload/libweir-preload.so");
   EXPECT_THAT(exports, HasSubstr("\nconnect\n"));
+  // glibc has pidfd_spawn from 2.39 on.
   const std::string listed_and_in_libc = output_of(R"sh(
-    nm --dynamic --defined-only --format=just-symbols "$(gcc -print-file-name=libc.so.6)" |
+    { nm --dynamic --defined-only --format=just-symbols "$(gcc -print-file-name=libc.so.6)"
+      printf '%s\n' pidfd_spawn pidfd_spawnp; } |
       sed 's/@.*//' | grep -xFf <(tr -d ' ;' <../../preload/exports.lds) | sort -u)sh");
   EXPECT_EQ(exports, listed_and_in_libc);
 }
