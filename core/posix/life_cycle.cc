@@ -106,7 +106,7 @@ void adopt_inherited() {
       } else {
         Process::get();
         const auto socket = std::make_shared<TcpSocket>();
-        if (table::install(first = fd, socket)) socket->inherit(std::move(file));
+        if (table::install(first = fd, socket)) socket->inherit(std::exchange(file, nullptr));
       }
     }
   }

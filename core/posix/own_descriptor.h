@@ -43,7 +43,7 @@ class OwnDescriptor {
   int operator*() const { return in_child_ == InChild::kKept || era_ == fork_era() ? fd_ : -1; }
 
  private:
-  void swap(OwnDescriptor& other) {
+  void swap(OwnDescriptor& other) noexcept {
     std::swap(fd_, other.fd_);
     std::swap(era_, other.era_);
     std::swap(in_child_, other.in_child_);

@@ -53,9 +53,9 @@ WatchList::~WatchList() {
 
 void WatchList::leave(int set) { control(set, EPOLL_CTL_DEL, *set_); }
 
-WatchList::Item& WatchList::add(std::shared_ptr<File> file) {
+WatchList::Item& WatchList::add(const std::shared_ptr<File>& file) {
   const std::uint64_t id = ++last_id_;
-  Item& item = items_.try_emplace(id, *this, id, std::move(file)).first->second;
+  Item& item = items_.try_emplace(id, *this, id, file).first->second;
   item.file_->add_watcher(item);
   follow(item);
   return item;

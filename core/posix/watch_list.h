@@ -75,7 +75,7 @@ class WatchList {
   // It must be taken out by hand, since a forked child may have its descriptor for a moment.
   void leave(int set);
 
-  Item& add(std::shared_ptr<File> file);
+  Item& add(const std::shared_ptr<File>& file);
   void modify(Item& item, const epoll_event& wanted);
   void suspend(Item& item) { item.is_spent_ = true; }
   void remove(Item& item);

@@ -4,7 +4,7 @@ package(
     default_testonly = True,
     default_visibility = [
         "//core/posix:__pkg__",
-    "//props:__subpackages__",
+        "//props:__subpackages__",
         "//tools:__subpackages__",
     ],
 )

@@ -30,8 +30,10 @@ WEIR_LIBC(signal, sighandler_t(int, sighandler_t));
 WEIR_LIBC(sigset, sighandler_t(int, sighandler_t));
 WEIR_LIBC(sysv_signal, sighandler_t(int, sighandler_t));
 WEIR_LIBC(fork, pid_t());
+// NOLINTBEGIN(bugprone-reserved-identifier)
 WEIR_LIBC(_Fork, pid_t());
 WEIR_LIBC(__register_atfork, int(void (*)(), void (*)(), void (*)(), void*));
+// NOLINTEND(bugprone-reserved-identifier)
 WEIR_LIBC(clone, int(int (*)(void*), void*, int, void*, ...));
 WEIR_LIBC(pthread_exit, void(void*));
 

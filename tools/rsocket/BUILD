@@ -12,8 +12,8 @@ weir_library(
     hdrs = ["repoll.h"],
     visibility = ["//tools/bench/contenders:__pkg__"],
     deps = [
-        "//core/settings",
         "//core/posix",
+        "//core/settings",
         "//tools/preload:host_without_libc_face",
     ],
     alwayslink = True,
