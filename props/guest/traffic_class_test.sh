@@ -69,6 +69,7 @@ check a_mapped_peer_takes_ip_tos api
 
 begin "weir cat's flags"
 carries 0x88 0x68 exchange_by_cat
+all_passed
 
 begin "weir doctor shows the system's default, which packets carry"
 doctor_says() { [[ $(weir doctor) == *"$1"* ]] || fail "no '$1' in: $(weir doctor)"; }
@@ -78,6 +79,7 @@ mkdir /sys/kernel/config/rdma_cm/rxe1
 echo 72 >/sys/kernel/config/rdma_cm/rxe1/ports/1/default_roce_tos
 doctor_says "rxe1/1 uses 0x48 (DSCP 18), from default_roce_tos"
 WEIR_TOS=0x68 doctor_says "rxe1/1 uses 0x68 (DSCP 26), from WEIR_TOS"
+tcp_so_far=$(tcp_connections) # The doctor has made some, to try a bypass.
 nobody_chooses() { carries 0x48 0x48 exchange listen connect=1; }
 check nobody_chooses sockets
 all_passed
