@@ -39,8 +39,11 @@ bool is_such_a_file(int fd) {
 }  // namespace
 
 BypassFile::Header::Header(const bypass::Link& link, const KernelTcp::Shared& tcp)
-    : magic(kMagic), version(kVersion), header_bytes(sizeof(Header)), tcp(tcp), state(link) {
+    : tcp(tcp), state(link) {
   static_assert(sizeof(Header) <= kHeaderRoom);
+  magic = kMagic;
+  version = kVersion;
+  header_bytes = sizeof(Header);
   make_robust(lock);
   make_robust(owner);
 }

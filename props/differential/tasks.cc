@@ -4,6 +4,7 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -63,8 +64,10 @@ pthread_t start_thread(void* (*body)(void*), void* argument) {
   return thread;
 }
 
-Command::Command(const char* program)
-    : arguments{own_arguments[0], name, own_arguments[2], own_arguments[3], nullptr} {
+Command::Command(const char* program) {
+  std::copy_n(own_arguments, 4, arguments);
+  arguments[1] = name;
+  arguments[4] = nullptr;
   std::snprintf(name, sizeof name, "program.%s", program);
 }
 
