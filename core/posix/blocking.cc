@@ -83,7 +83,7 @@ Answer wait_and_retry(const BlockingCall& call, Interruptions& interruptions,
   pollfd entry{-1, static_cast<short>(call.events), 0};
   std::optional<PollSet> set;
   for (int false_alarms = 0;;) {
-    if (call.moved() != 0 && !std::exchange(is_timed, true)) wait = Wait(kLongest);
+    if (call.moved() != 0 && !std::exchange(is_timed, true)) wait.set_timeout(kLongest);
     if (!set) set.emplace(call.socket, entry);
     const int ready = false_alarms < kMostFalseAlarms ? set->wait(wait, interruptions, nullptr)
                                                       : rest(wait, interruptions);

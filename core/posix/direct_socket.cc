@@ -94,6 +94,7 @@ bool DirectSocket::is_exiting_elsewhere() const {
 
 Answer DirectSocket::without_stream(int error) const {
   if (is_in<Foreign>()) return refuse_foreign();
+  if (is_in<Closed>()) return -EBADF;  // By another thread, as this call began.
   if (is_in<Connecting>() || is_exiting_elsewhere()) return -EAGAIN;
   return side_ == Side::kKernel ? kAskKernel : Answer(-error);
 }

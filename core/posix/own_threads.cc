@@ -33,21 +33,18 @@ int count_other_threads() {
 
 void start_exit_thread() {
   if (!has_main_thread_left || threads == 0 || has_exit_thread.exchange(true)) return;
+  const auto watch = [] {
+    // One of Weir's is counted a moment before it is listed, so one look proves nothing.
+    for (int alone = 0; threads != 0; std::this_thread::sleep_for(20ms)) {
+      alone = count_other_threads() == 1 ? alone + 1 : 0;
+      if (alone == 3) std::exit(0);
+    }
+    has_exit_thread = false;
+    start_exit_thread();
+  };
   static auto& runtime = *new os::Runtime;
-  static_cast<void>(runtime
-                        .spawn("exit",
-                               [] {
-                                 // One of Weir's is counted a moment before it is listed, so one
-                                 // look proves nothing.
-                                 for (int alone = 0; threads != 0;
-                                      std::this_thread::sleep_for(20ms)) {
-                                   alone = count_other_threads() == 1 ? alone + 1 : 0;
-                                   if (alone == 3) std::exit(0);
-                                 }
-                                 has_exit_thread = false;
-                                 start_exit_thread();
-                               })
-                        .release());
+  static std::atomic<transport::Task*> never_joined;
+  never_joined = runtime.spawn("exit", watch).release();
 }
 
 }  // namespace

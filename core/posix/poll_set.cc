@@ -63,6 +63,7 @@ int PollSet::wait(Wait& wait, const Interruptions& interruptions, const sigset_t
   const OnJump on_jump([this] {
     stop_watching();
     members_.clear();
+    arena_.release();
   });
   pthread_testcancel();
   bool needs_kernel = true;

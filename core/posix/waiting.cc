@@ -37,10 +37,12 @@ std::optional<Duration> to_duration(const timespec* timeout) {
   return seconds(timeout->tv_sec) + Duration(timeout->tv_nsec);
 }
 
-Wait::Wait(Duration timeout)
-    : now_(posix::now()), deadline_(sockets::deadline_after(now_, timeout)) {
+Wait::Wait(Duration timeout) : now_(posix::now()) {
+  set_timeout(timeout);
   spin_again();
 }
+
+void Wait::set_timeout(Duration timeout) { deadline_ = sockets::deadline_after(now_, timeout); }
 
 Duration Wait::remaining() const {
   return deadline_ == kNever ? kForever : std::max(deadline_ - now_, Duration::zero());

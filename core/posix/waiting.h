@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 
+#include "core/posix/on_jump.h"
 #include "core/posix/own_descriptor.h"
 #include "core/posix/signals.h"
 #include "core/socket/endpoint.h"
@@ -36,6 +37,9 @@ class Wait {
  public:
   explicit Wait(Duration timeout);
 
+  // From the last reading of the clock.
+  void set_timeout(Duration timeout);
+
   // Reads the clock. The rest answer as of the last reading.
   void update() { now_ = posix::now(); }
   [[nodiscard]] bool has_run_out() const { return now_ >= deadline_; }
@@ -57,11 +61,17 @@ class Wait {
   void succeeded();
 
  private:
+  struct LetGo {
+    void operator()() const { wait->account_.reset(); }
+    Wait* wait;
+  };
+
   Time now_;
   Time deadline_;
   Time spin_end_{};
   std::shared_ptr<sockets::SpinAccount> account_;  // Another thread may close its socket.
   std::optional<sockets::Spin> spin_;
+  const OnJump<LetGo> on_jump_{LetGo{this}};
 };
 
 // Makes a system call that sleeps for as long as its argument says, and returns its result. A

@@ -45,6 +45,9 @@ case $1 in
     export ASAN_OPTIONS=verify_asan_link_order=0 TSAN_OPTIONS=die_after_fork=0
     # A shell does not have this program's Weir, which in turn lacks the preload's own heap.
     left_out=(unread.bytes_reach_a_shell_command 'handler.*')
+    # The sanitizers need descriptors of their own, and g++ 12's ASan keeps a cancelled thread's
+    # frames poisoned. Both fail on the kernel's TCP too.
+    left_out+=('limit.*' cost.fork_takes_no_descriptor '*.cancelled_*')
     ;;
   rdma)
     own_network=(props/stand_in/in_own_network)

@@ -119,6 +119,7 @@ CASE(exec, by_posix_spawn) {
   char* const arguments[] = {name, nullptr};
   pid_t child = 0;
   SEE(posix_spawnp(&child, name, &actions, nullptr, arguments, environ));
+  posix_spawn_file_actions_destroy(&actions);
   see_served(pair, child);
 }
 
