@@ -112,6 +112,7 @@ void BypassThread::after_fork_in_child() {
     open->end->become_guest();
     open->end = nullptr;
   }
+  step_mutex_.unlock();
 }
 
 void BypassThread::run() {

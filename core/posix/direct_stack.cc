@@ -73,6 +73,7 @@ void DirectStack::after_fork_in_parent() {
 
 void DirectStack::after_fork_in_child() {
   if (parts_) parts_->progress.abandon();
+  mutex_.unlock();
 }
 
 }  // namespace weir::posix

@@ -48,7 +48,8 @@ int take_as_own(int fd, InChild in_child) {
     const auto moved = static_cast<int>(system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest));
     if (moved < 0) continue;
     const bool is_fit = !is_in_reserve(moved);
-    system_call(SYS_close, is_fit ? std::exchange(fd, moved) : moved);
+    // Through libc, as it was opened, so that a sanitizer knows the number to be free.
+    libc::close(is_fit ? std::exchange(fd, moved) : moved);
     if (is_fit) break;
   }
   table::mark_own(fd, in_child == InChild::kKept ? &table::inherited_mark : &table::private_mark);

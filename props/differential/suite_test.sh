@@ -29,6 +29,14 @@ beyond_direct_mode=(
   '*.sigio_*' 'stream.urgent_byte_*' 'option.segment_size_*'
 )
 
+beyond_tsan=(
+  # It may crash if the child of a process with threads starts one, as a child's own bypass does.
+  'fork.*worker*' 'fork.server_*' 'fork.child_'{accepts,connects,makes,serves}'*' 'fork.listener_*'
+  'fork.while_*' 'confine.*' 'user.*' 'leaving.*' '*exit*' '*killed*' stdio.standard_streams_on_a_connection
+  # It has a thread of its own, puts signals off, and takes a close beside a call for a race.
+  'cost.connection_that_*' 'signal.restart*' 'signal.*about_to_sleep' 'thread.close_leaves_*'
+)
+
 case $1 in
   never) options=("${preload[@]}" --path tcp --floor 250) ;;
   no_device)
@@ -41,13 +49,15 @@ case $1 in
     # Weir passes unread bytes to a new program only if LD_PRELOAD has its name. libdl is empty.
     namesake=${TEST_TMPDIR:?}/cases_with_weir.so
     cp "$(find /usr/lib -maxdepth 2 -name libdl.so.2 -print -quit)" "$namesake"
-    options=(--linked "$here/cases_with_weir" --preload "$namesake" --path shm --floor 190)
-    export ASAN_OPTIONS=verify_asan_link_order=0 TSAN_OPTIONS=die_after_fork=0
+    options=(--linked "$here/cases_with_weir" --preload "$namesake" --path shm) floor=190
+    export ASAN_OPTIONS=verify_asan_link_order=0 TSAN_OPTIONS=die_after_fork=0:report_thread_leaks=0
     # A shell does not have this program's Weir, which in turn lacks the preload's own heap.
     left_out=(unread.bytes_reach_a_shell_command 'handler.*')
     # The sanitizers need descriptors of their own, and g++ 12's ASan keeps a cancelled thread's
     # frames poisoned. Both fail on the kernel's TCP too.
     left_out+=('limit.*' cost.fork_takes_no_descriptor '*.cancelled_*')
+    if [[ $(ldd "$here/cases_with_weir") == *libtsan* ]]; then left_out+=("${beyond_tsan[@]}") floor=160; fi
+    options+=(--floor "$floor")
     ;;
   rdma)
     own_network=(props/stand_in/in_own_network)

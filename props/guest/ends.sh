@@ -52,7 +52,7 @@ start() {
     mkdir "$port"
     (
       cd "$port"
-      trap 'jobs -p | xargs -r kill -KILL' EXIT
+      trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true' EXIT # Some may have ended.
       "$@"
     ) >"$port/log" 2>&1 &
     cases[$!]="$port $face: $*"

@@ -119,7 +119,8 @@ weir_library(
 [cc_test(
     name = name + "_threads_test",
     size = "medium",
-    env = env,
+    # The bypass thread is joined only when the next one starts.
+    env = dict(env, TSAN_OPTIONS = "report_thread_leaks=0"),
     tags = ["threads"],
     deps = [":libc_threads_cases"],
 ) for name, env in {

@@ -280,15 +280,18 @@ TEST_F(LibcThreads, EdgesDriveBothEndsOfATransfer) {
   close_pair(pair);
 }
 
-// As with TCP, a call that has begun keeps the socket, and a later one finds a bad descriptor.
+// As with TCP, a call that has begun keeps the socket, and a later one finds a bad descriptor. One
+// that begins in the middle of a direct socket's close finds the kernel's unconnected stand-in.
 TEST_F(LibcThreads, ACloseRacesWithAReceive) {
   for (int round = 0; round < 60; ++round) {
     const Pair pair = make_pair();
+    const bool is_direct = posix::is_direct(pair.server);
     in_parallel(2, [&](unsigned i) {
       char byte = 'x';
       if (i == 0) {
         const ssize_t bytes = recv(pair.server, &byte, 1, 0);
-        EXPECT_TRUE(bytes == 1 || (bytes < 0 && errno == EBADF)) << bytes << ", errno " << errno;
+        const bool is_gone = errno == EBADF || (is_direct && errno == ENOTCONN);
+        EXPECT_TRUE(bytes == 1 || (bytes < 0 && is_gone)) << bytes << ", errno " << errno;
         return;
       }
       std::this_thread::sleep_for(round * 5us);
@@ -334,3 +337,7 @@ TEST_F(LibcThreads, AShutdownWakesThoseWhoAccept) {
 
 }  // namespace
 }  // namespace weir::stand_in
+
+// To TSan, any call on a descriptor races with its close, as some here are meant to.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __tsan_default_suppressions() { return "race_top:^close$"; }

@@ -95,12 +95,14 @@ WEIR_EXPORT(int, daemon, (int keeps_folder, int keeps_streams)) {
   return 0;
 }
 
+#ifndef __SANITIZE_THREAD__  // It calls this before it can run the code that it has instrumented.
 WEIR_EXPORT(int, __register_atfork,
             (void (*prepare)(), void (*parent)(), void (*child)(), void* library)) {
   posix::install_fork_handlers();
   if (library != &__dso_handle) has_fork_handlers = true;
   return __register_atfork(prepare, parent, child, library);
 }
+#endif
 
 WEIR_EXPORT(pid_t, _Fork, ()) {
   return static_cast<pid_t>(posix::fork_without_handlers([] { return _Fork(); }));
