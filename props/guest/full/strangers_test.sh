@@ -99,9 +99,9 @@ await_server
 is_unreachable || fail "a client got through"
 
 begin "an ibacm that answers late is never asked"
-socat UNIX-LISTEN:/run/ibacm-unix.sock,fork,unlink-close SYSTEM:'touch asked; sleep 60' 2>/dev/null &
+socat UNIX-LISTEN:/run/ibacm.sock,fork,unlink-close SYSTEM:'touch asked; sleep 60' 2>/dev/null &
 mock=$!
-eventually 60 test -S /run/ibacm-unix.sock
+eventually 60 test -S /run/ibacm.sock
 start_stream
 end_stream "$port"
 ! weir run --require-rdma -- socat -u /dev/null "TCP:$host:$port" 2>/dev/null || fail "nobody listens"
