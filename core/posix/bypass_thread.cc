@@ -116,13 +116,12 @@ void BypassThread::after_fork_in_child() {
 }
 
 void BypassThread::run() {
-  std::vector<transport::Channel> channels;
-  for (;;) {
+  for (channels_.clear();;) {
     std::unique_lock lock(step_mutex_);
     if (!take_new_jobs()) return;
-    const Time deadline = step_jobs(channels);
+    const Time deadline = step_jobs(channels_);
     lock.unlock();
-    if (!jobs_.empty() || has_rdma_) selector_->wait(channels, deadline);
+    if (!jobs_.empty() || has_rdma_) selector_->wait(channels_, deadline);
   }
 }
 

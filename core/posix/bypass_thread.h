@@ -103,6 +103,7 @@ class BypassThread {
   std::mutex step_mutex_;  // For these. A fork holds it.
   Finders finders_;
   std::list<Job> jobs_;
+  std::vector<transport::Channel> channels_;  // Not on its stack, which a forked child loses.
   Time next_tick_{};
   bool has_rdma_ = false;
 
