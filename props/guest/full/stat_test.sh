@@ -43,7 +43,7 @@ stays_on_tcp 'no key'
 begin "wrong key"
 install -m 600 <(head -c 32 /dev/urandom) other_key
 between "WEIR_KEY_FILE=$PWD/key" "WEIR_KEY_FILE=$PWD/other_key"
-stays_on_tcp 'wrong key'
+stays_on_tcp 'another key'
 
 begin "a client without Weir"
 start_reader "${run[@]}"
