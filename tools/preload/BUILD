@@ -120,7 +120,10 @@ weir_library(
     name = name + "_threads_test",
     size = "medium",
     # The bypass thread is joined only when the next one starts.
-    env = dict(env, TSAN_OPTIONS = "report_thread_leaks=0"),
+    env = dict(
+        env,
+        TSAN_OPTIONS = "report_thread_leaks=0",
+    ),
     tags = ["threads"],
     deps = [":libc_threads_cases"],
 ) for name, env in {
