@@ -51,8 +51,8 @@ case $1 in
     cp "$(find /usr/lib -maxdepth 2 -name libdl.so.2 -print -quit)" "$namesake"
     options=(--linked "$here/cases_with_weir" --preload "$namesake" --path shm) floor=190
     export ASAN_OPTIONS=verify_asan_link_order=0 TSAN_OPTIONS=die_after_fork=0:report_thread_leaks=0
-    # A shell does not have this program's Weir, which in turn lacks the preload's own heap.
-    left_out=(unread.bytes_reach_a_shell_command 'handler.*')
+    # A shell or cat does not have this program's Weir, which in turn lacks the preload's own heap.
+    left_out=(unread.bytes_reach_a_shell_command exec.{by_the_process,while_a_second}'_*' 'handler.*')
     # The sanitizers need descriptors of their own, and g++ 12's ASan keeps a cancelled thread's
     # frames poisoned. Both fail on the kernel's TCP too.
     left_out+=('limit.*' cost.fork_takes_no_descriptor '*.cancelled_*')

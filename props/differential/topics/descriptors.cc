@@ -16,6 +16,13 @@ int queued(int fd, unsigned long request) {
 }
 
 // Records that a number which was a connection's is now an ordinary one.
+// For a number that is used after its close. Weir's log takes the lowest free one for a moment.
+int moved_up(int fd) {
+  const int high = MUST(fcntl(fd, F_DUPFD, 100));
+  MUST(close(fd));
+  return high;
+}
+
 void see_reused_for_a_file(int number) {
   const int file = pattern_file(8);
   if (file != number) MUST(fcntl(file, F_DUPFD, number));
@@ -46,7 +53,7 @@ void see_each_call_on(int fd) {
 }
 
 CASE(descriptor, closed_or_impossible) {
-  const int closed = connected().client;
+  const int closed = moved_up(connected().client);
   MUST(close(closed));
   for (const int fd : {closed, -1, 1 << 30}) see_each_call_on(fd);
 }
@@ -148,15 +155,16 @@ CASE(descriptor, dup2_may_take_any_number) {
 }
 
 CASE(descriptor, number_is_reused_after_close) {
-  const auto [client, server] = connected();
+  const int server = moved_up(connected().server);
   MUST(close(server));
   see_reused_for_a_file(server);
 }
 
 CASE(descriptor, closed_by_raw_syscall) {
-  const auto [client, server] = connected();
+  const Pair pair = connected();
+  const int server = moved_up(pair.server);
   SEE(syscall(SYS_close, server));
-  see_recv(client);
+  see_recv(pair.client);
   see_reused_for_a_file(server);
 }
 

@@ -286,8 +286,10 @@ CASE(epoll, refused_connect) {
 }
 
 CASE(epoll, close_removes_the_entry) {
+  const int lower = MUST(dup(STDERR_FILENO));  // Weir's log takes the lowest free number.
   const auto [client, server] = connected();
   const Epoll epoll;
+  MUST(close(lower));
   epoll.add(server, EPOLLOUT);
   MUST(close(server));
   epoll.see_wait(0);

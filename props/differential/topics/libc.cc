@@ -80,7 +80,9 @@ CASE(stdio, reads_and_writes_a_connection) {
 }
 
 CASE(stdio, fclose_closes_the_connection) {
+  const int lower = MUST(dup(STDERR_FILENO));  // Weir's log takes the lowest free number.
   const auto [client, server] = connected();
+  MUST(close(lower));
   SEE(std::fclose(fdopen(client, "r+")));
   see_recv(server);
   SEE(send(client, "x", 1, 0));
