@@ -119,10 +119,11 @@ weir_library(
 [cc_test(
     name = name + "_threads_test",
     size = "medium",
+    data = ["tsan.supp"],
     # The bypass thread is joined only when the next one starts.
     env = dict(
         env,
-        TSAN_OPTIONS = "report_thread_leaks=0",
+        TSAN_OPTIONS = "report_thread_leaks=0:suppressions=tools/preload/tsan.supp",
     ),
     tags = ["threads"],
     deps = [":libc_threads_cases"],

@@ -337,7 +337,3 @@ TEST_F(LibcThreads, AShutdownWakesThoseWhoAccept) {
 
 }  // namespace
 }  // namespace weir::stand_in
-
-// To TSan, any call on a descriptor races with its close, as some here are meant to.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" const char* __tsan_default_suppressions() { return "race_top:^close$"; }
