@@ -18,10 +18,6 @@ constexpr std::uint32_t kAllowedWithExclusive =
 
 constexpr Duration kTimeForParent = std::chrono::milliseconds(500);
 
-int kernel_control(int set, int operation, int fd, epoll_event event = {}) {
-  return static_cast<int>(system_call(SYS_epoll_ctl, set, operation, fd, &event));
-}
-
 bool is_weirs_to_watch(const File& file) {
   const Side side = file.side();
   return side == Side::kWeir || side == Side::kBoth;

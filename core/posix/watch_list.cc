@@ -30,17 +30,18 @@ std::uint32_t news(const View& view, const View& reported) {
   return events;
 }
 
-bool control(int set, int operation, int fd, epoll_event event = {}) {
-  return system_call(SYS_epoll_ctl, set, operation, fd, &event) == 0;
-}
-
 }  // namespace
+
+int kernel_control(int set, int operation, int fd, epoll_event event) {
+  return static_cast<int>(system_call(SYS_epoll_ctl, set, operation, fd, &event));
+}
 
 std::unique_ptr<WatchList> WatchList::make(int set, const std::atomic<int>& waiters) {
   auto list = std::make_unique<WatchList>(waiters);
   const bool works =
-      control(*list->set_, EPOLL_CTL_ADD, list->wakeup_.fd(), {EPOLLIN, {.u64 = kWakeupData}}) &&
-      control(set, EPOLL_CTL_ADD, *list->set_, {EPOLLIN | EPOLLET, {.u64 = kTag}});
+      kernel_control(*list->set_, EPOLL_CTL_ADD, list->wakeup_.fd(),
+                     {EPOLLIN, {.u64 = kWakeupData}}) == 0 &&
+      kernel_control(set, EPOLL_CTL_ADD, *list->set_, {EPOLLIN | EPOLLET, {.u64 = kTag}}) == 0;
   return works ? std::move(list) : nullptr;
 }
 
@@ -51,7 +52,7 @@ WatchList::~WatchList() {
   for (auto& [id, item] : items_) item.file_->remove_watcher(item);
 }
 
-void WatchList::leave(int set) { control(set, EPOLL_CTL_DEL, *set_); }
+void WatchList::leave(int set) { kernel_control(set, EPOLL_CTL_DEL, *set_); }
 
 WatchList::Item& WatchList::add(const std::shared_ptr<File>& file) {
   const std::uint64_t id = ++last_id_;
@@ -100,9 +101,9 @@ void WatchList::follow(Item& item) {
 void WatchList::watch(int& watched, int fd, epoll_event event) {
   if (watched == fd) return;
   const int old = std::exchange(watched, -1);
-  if (old >= 0) control(*set_, EPOLL_CTL_DEL, old);
+  if (old >= 0) kernel_control(*set_, EPOLL_CTL_DEL, old);
   if (fd < 0) return;
-  const bool was_added = control(*set_, EPOLL_CTL_ADD, fd, event);
+  const bool was_added = kernel_control(*set_, EPOLL_CTL_ADD, fd, event) == 0;
   watched = was_added ? fd : -1;
   has_twins_ |= !was_added;
 }

@@ -16,6 +16,9 @@
 
 namespace weir::posix {
 
+// The kernel's epoll_ctl(). Returns zero or a negated errno.
+int kernel_control(int set, int operation, int fd, epoll_event event = {});
+
 // The members of an epoll set whose readiness only Weir knows. Their set's mutex guards it.
 //
 // An item that may be ready is on the active list, and a wait polls nothing else, so idle ones cost
